@@ -1,0 +1,65 @@
+"""One run's budget, divided among its releases.
+
+A release with a share s has noise of deviation 1 / (mu sqrt(s)), so it costs s mu^2. Shares may be chosen
+from earlier releases; since they never total more than 1, the run costs at most the mu^2 that was charged.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.privacy import noise
+from hushrec.privacy.accounting import Cost
+
+# Shares that should total 1 may pass it by a rounding error. The noise is widened to pay for that.
+_TOLERANCE = 1e-9
+
+
+class Reading(NamedTuple):
+    """A noisy sum, and the deviation of the noise in each of its values."""
+
+    values: NDArray[np.float64]
+    sigma: float
+
+
+@dataclass
+class Release:
+    """The right to publish one sum of contributions that were bounded on a grid of `steps`."""
+
+    sigma: float
+    steps: float
+    used: bool = False
+
+    def publish(self, total: NDArray[np.int64]) -> Reading:
+        if self.used:
+            raise RuntimeError("a release was published twice")
+        self.used = True
+        if self.sigma > 0:
+            total = total + noise.gaussian(total.shape, self.sigma * self.steps)
+        return Reading(total / self.steps, self.sigma)
+
+
+class Budget:
+    """Hands out releases until the cost is used up, and remembers what each was for."""
+
+    def __init__(self, cost: Cost) -> None:
+        self.mu = math.sqrt(cost.mu_squared)
+        self.shares: dict[str, float] = {}
+        self._slack = cost.slack
+
+    def reserve(self, purpose: str, share: float) -> Release:
+        if not 0 < share <= 1 + _TOLERANCE - sum(self.shares.values()):
+            raise RuntimeError(f"a share of {share} for {purpose} does not fit in the run's budget")
+        self.shares[purpose] = self.shares.get(purpose, 0.0) + share
+        sigma = (1 + _TOLERANCE) / (self.mu * math.sqrt(share))
+        return Release(sigma, noise.grid_steps(sigma))
+
+    def take_slack(self) -> float:
+        """The probability with which one item selection may fail. It can be taken once."""
+        slack, self._slack = self._slack, 0.0
+        if slack == 0 and self.mu < math.inf:
+            raise RuntimeError("the run has no slack left for selecting items")
+        return slack

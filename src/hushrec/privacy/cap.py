@@ -1,0 +1,54 @@
+"""What a series of runs costs together, and whether a cap admits it.
+
+A cap (E, D) fixes beforehand how D is divided: 0.9 D for the Gaussian part, 0.1 D for the runs' slacks.
+Stopping when the sum of mu^2 would pass a fixed limit is sound for adaptively chosen runs (Smith and Thakurta,
+"Fully Adaptive Composition for Gaussian Differential Privacy"); dividing D after the fact is not.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hushrec.privacy.accounting import GAUSSIAN_PART, Cost, check_delta, check_epsilon, epsilon_for, mu_for
+
+
+@dataclass(frozen=True)
+class Cap:
+    epsilon: float
+    delta: float
+
+    def __post_init__(self) -> None:
+        check_epsilon(self.epsilon, "--cap")
+        if self.delta != 0:
+            check_delta(self.delta)
+
+    def admits(self, runs: Sequence[Cost]) -> bool:
+        if self.delta == 0:
+            return all(run.delta == 0 for run in runs) and math.fsum(run.epsilon for run in runs) <= self.epsilon
+        # A first run that fits only by its own guarantee is past the limit on mu^2, so nothing can follow it.
+        alone = len(runs) == 1 and runs[0].epsilon <= self.epsilon and runs[0].delta <= self.delta
+        return alone or self._mu_squared_left(runs) >= 0
+
+    def epsilon_left(self, runs: Sequence[Cost]) -> float:
+        """The largest epsilon that one more run, at the cap's delta, may have."""
+        if self.delta == 0:
+            return max(self.epsilon - math.fsum(run.epsilon for run in runs), 0.0)
+        if not runs:
+            return self.epsilon
+        return epsilon_for(math.sqrt(max(self._mu_squared_left(runs), 0.0)), GAUSSIAN_PART * self.delta)
+
+    def _mu_squared_left(self, runs: Sequence[Cost]) -> float:
+        if math.fsum(run.slack for run in runs) > (1 - GAUSSIAN_PART) * self.delta:
+            return -math.inf
+        return mu_for(self.epsilon, GAUSSIAN_PART * self.delta) ** 2 - math.fsum(run.mu_squared for run in runs)
+
+
+def total_epsilon(runs: Sequence[Cost], delta: float) -> float:
+    """The epsilon of all the runs together, at `delta`."""
+    if any(run.epsilon == math.inf for run in runs):
+        return math.inf
+    if delta == 0:
+        return math.fsum(run.epsilon if run.delta == 0 else math.inf for run in runs)
+    gaussian_delta = min(GAUSSIAN_PART * delta, delta - math.fsum(run.slack for run in runs))
+    total = epsilon_for(math.sqrt(math.fsum(run.mu_squared for run in runs)), gaussian_delta)
+    return min(total, runs[0].epsilon) if len(runs) == 1 and runs[0].delta <= delta else total

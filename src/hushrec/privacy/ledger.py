@@ -1,0 +1,178 @@
+"""The durable record of what has been spent on one population."""
+
+import math
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass
+from datetime import UTC, datetime
+from decimal import ROUND_FLOOR, Context
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from hushrec.defaults import DELTA
+from hushrec.errors import BudgetError
+from hushrec.privacy.accounting import Cost, check_delta
+from hushrec.privacy.cap import Cap, total_epsilon
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"hush")
+_SCHEMA = (
+    "CREATE TABLE cap (epsilon REAL NOT NULL, delta REAL NOT NULL)",
+    "CREATE TABLE runs (id INTEGER PRIMARY KEY, time TEXT NOT NULL, model TEXT NOT NULL, trust TEXT NOT NULL,"
+    " epsilon REAL NOT NULL, delta REAL NOT NULL, mu_squared REAL NOT NULL, slack REAL NOT NULL)",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+@dataclass(frozen=True)
+class Balance:
+    """A ledger's totals, all at `delta`. `cap` and `epsilon_left` are None where there is no cap."""
+
+    ledger: str
+    runs: int
+    non_private_runs: int
+    epsilon_spent: float
+    epsilon_spent_privately: float
+    delta: float
+    cap: float | None
+    epsilon_left: float | None
+
+    def __str__(self) -> str:
+        text = f"{self.runs} run{'' if self.runs == 1 else 's'}, epsilon {self.epsilon_spent:.4g} in all"
+        text += f" at delta {self.delta:g}"
+        if self.non_private_runs:
+            text += f" ({self.non_private_runs} NOT PRIVATE; the rest total {self.epsilon_spent_privately:.4g})"
+        if self.cap is None:
+            return f"{text}. No cap is set: `hushrec budget --cap E` sets one."
+        if not self.epsilon_left:
+            return f"{text}. The cap of {self.cap:g} is used up."
+        return f"{text}. The cap of {self.cap:g} leaves room for one run of epsilon {self.epsilon_left:g}."
+
+
+class Ledger:
+    """The named ledger, else that of $HUSHREC_LEDGER, else the one in the user's data directory."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        name = os.environ.get("HUSHREC_LEDGER") or None if path is None else path
+        self.named = name is not None
+        self.path = (user_data_path("hushrec") / "ledger.sqlite" if name is None else Path(name)).absolute()
+
+    def create(self, cap: Cap | None = None) -> None:
+        if self.path.exists():
+            raise BudgetError(f"{self.path} exists already, and a ledger is never replaced. Leave out --new.")
+        with self._transaction(create=True) as database:
+            if cap is not None:
+                self._write_cap(database, cap)
+
+    def set_cap(self, cap: Cap) -> None:
+        with self._transaction() as database:
+            self._write_cap(database, cap)
+
+    def balance(self, delta: float | None = None) -> Balance:
+        """Totals at the cap's delta; with no cap, at `delta` or else at the largest of any run."""
+        with self._transaction() as database:
+            cap, runs = _cap(database), _runs(database)
+        if cap is not None and delta not in (None, cap.delta):
+            raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
+        if delta:
+            check_delta(delta)
+        return self._balance(cap, runs, delta)
+
+    def check(self, cost: Cost) -> None:
+        """Refuse early what `charge` would refuse, and spend nothing."""
+        with self._transaction() as database:
+            self._admit(database, cost)
+
+    def charge(self, cost: Cost, model: str, trust: str) -> Balance:
+        """Check the cap and record the run, in one transaction that is on disk when this returns."""
+        with self._transaction() as database:
+            self._admit(database, cost)
+            row = (datetime.now(UTC).isoformat(timespec="seconds"), model, trust, *astuple(cost))
+            database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
+            return self._balance(_cap(database), _runs(database))
+
+    def _admit(self, database: sqlite3.Connection, cost: Cost) -> None:
+        cap, runs = _cap(database), _runs(database)
+        if cap is None or cap.admits([*runs, cost]):
+            return
+        if cost.epsilon == math.inf:
+            reason = "--epsilon inf is not private, and a ledger with a cap refuses it"
+        elif cap.delta == 0 and cost.delta > 0:
+            reason = "a cap with delta 0 takes pure-epsilon runs only"
+        else:
+            reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would pass the cap"
+        raise BudgetError(f"Nothing was spent: {reason}. {self.path} holds {self._balance(cap, runs)}")
+
+    def _write_cap(self, database: sqlite3.Connection, cap: Cap) -> None:
+        runs = _runs(database)
+        if not cap.admits(runs):
+            raise BudgetError(
+                f"{self.path} is past a cap of {cap.epsilon:g} already: its runs total epsilon"
+                f" {total_epsilon(runs, cap.delta):.4g} at delta {cap.delta:g}."
+            )
+        database.execute("DELETE FROM cap")
+        database.execute("INSERT INTO cap VALUES (?, ?)", astuple(cap))
+
+    def _balance(self, cap: Cap | None, runs: list[Cost], delta: float | None = None) -> Balance:
+        private = [run for run in runs if run.epsilon < math.inf]
+        if delta is None:
+            delta = cap.delta if cap else max((run.delta for run in private), default=DELTA)
+        return Balance(
+            ledger=str(self.path),
+            runs=len(runs),
+            non_private_runs=len(runs) - len(private),
+            epsilon_spent=round(total_epsilon(runs, delta), 9),
+            epsilon_spent_privately=round(total_epsilon(private, delta), 9),
+            delta=delta,
+            cap=cap.epsilon if cap else None,
+            epsilon_left=_rounded_down(cap.epsilon_left(runs)) if cap else None,
+        )
+
+    @contextmanager
+    def _transaction(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        """Holds the write lock from the start, so that two runs cannot both read the old total."""
+        create = create or not self.named
+        if not create and not self.path.exists():
+            raise BudgetError(
+                f"There is no ledger at {self.path}. If nothing was ever spent on these people, make one with"
+                f" `hushrec budget --new --ledger {self.path}`; otherwise restore the old one."
+            )
+        address = f"{self.path.as_uri()}?mode={'rwc' if create else 'rw'}"
+        try:
+            if create:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(address, uri=True, timeout=60, isolation_level=None)) as database:
+                database.execute("PRAGMA synchronous = EXTRA")  # FULL leaves the journal's removal unsynced
+                database.execute("BEGIN IMMEDIATE")
+                if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                    for statement in _SCHEMA:
+                        database.execute(statement)
+                self._check_format(database)
+                yield database
+                database.execute("COMMIT")
+        except (sqlite3.Error, OSError) as error:
+            raise BudgetError(f"The ledger {self.path} cannot be used: {error}.") from error
+
+    def _check_format(self, database: sqlite3.Connection) -> None:
+        if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise BudgetError(f"{self.path} is not a hushrec ledger. `hushrec budget --new` makes one.")
+        if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
+            raise BudgetError(f"The ledger {self.path} was written by a newer hushrec. Upgrade to use it.")
+
+
+def _cap(database: sqlite3.Connection) -> Cap | None:
+    row = database.execute("SELECT epsilon, delta FROM cap").fetchone()
+    return Cap(*row) if row else None
+
+
+def _runs(database: sqlite3.Connection) -> list[Cost]:
+    return [Cost(*row) for row in database.execute("SELECT epsilon, delta, mu_squared, slack FROM runs ORDER BY id")]
+
+
+def _rounded_down(epsilon: float) -> float:
+    """Four digits, so that the figure as printed is still admitted."""
+    return float(Context(prec=4, rounding=ROUND_FLOOR).create_decimal(repr(epsilon)))

@@ -1,0 +1,78 @@
+"""What a run promises, in words that a privacy officer can read."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+
+from hushrec.privacy.ledger import Balance
+
+UNIT = "person"
+NOT_PRIVATE = "NOT PRIVATE: this model was trained with epsilon inf."
+_RELATIONS = {"central": "add or remove one person's whole history"}
+_ADVERSARIES = {
+    "central": "Anyone who sees the model or other people's recommendations, whatever else they know."
+    " Not from whoever runs the training, who reads the log."
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    """It travels in the model file, so it holds only declared options and functions of noisy sums."""
+
+    trust: str
+    epsilon: float
+    delta: float
+    person_column: str
+    public: list[str]
+    shares: dict[str, float]
+    estimates: list[str]
+    warnings: list[str]
+
+    @property
+    def private(self) -> bool:
+        return self.epsilon < math.inf
+
+    @property
+    def relation(self) -> str:
+        return _RELATIONS[self.trust]
+
+    def text(self, balance: Balance | None = None) -> str:
+        """The statement, with what is left in the ledger if its `balance` is given."""
+        rows = self._promise() if self.private else [("Protects", "Nobody. No noise was added. Do not publish it.")]
+        rows.append(("Estimated", "; ".join(self.estimates) + "."))
+        if balance is not None:
+            rows += [("Ledger", balance.ledger), ("Spent", str(balance))]
+        rows += [("Warning", warning) for warning in self.warnings]
+        title = "Privacy statement" if self.private else NOT_PRIVATE
+        return "\n".join([title, *(_paragraph(label, text) for label, text in rows)])
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def _promise(self) -> list[tuple[str, str]]:
+        odds = f"{math.exp(self.epsilon):,.1f}" if self.epsilon < 14 else f"e^{self.epsilon:g}"
+        guarantee = (
+            f"Differential privacy with epsilon {self.epsilon:g} and delta {self.delta:g}: {self.relation}, and no"
+            f" outcome becomes more than {odds} times as likely, apart from a probability of {self.delta:g}."
+        )
+        shares = [f"{share:.1%} on {purpose}" for purpose, share in self.shares.items()]
+        if (unused := 1 - sum(self.shares.values())) > 1e-3:
+            shares.append(f"{unused:.1%} charged but not used")
+        return [
+            ("Protects", f"Each person, with all of their rows. A person is one id in {self.person_column}."),
+            ("From", _ADVERSARIES[self.trust]),
+            ("Guarantee", guarantee),
+            ("Public", f"Treated as known, and not protected: {'; '.join(self.public)}."),
+            ("Budget", "; ".join(shares) + "."),
+        ]
+
+
+def _paragraph(label: str, text: str) -> str:
+    return textwrap.fill(
+        text,
+        width=100,
+        initial_indent=f"  {label:<11}",
+        subsequent_indent=" " * 13,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
