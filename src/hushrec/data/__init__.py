@@ -1,0 +1,1 @@
+"""Logs, ids, catalogues and blocks of people."""

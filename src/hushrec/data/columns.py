@@ -1,0 +1,124 @@
+"""Decide which column is the person, the item, the rating and the time.
+
+Taking items for people would void the guarantee, so where there is doubt this refuses to guess.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from hushrec.data.tables import Table
+from hushrec.errors import InputError
+
+Columns = str | Sequence[str] | None
+
+ROLES = ("user", "item", "rating", "timestamp")
+_SKIP = ("", "_")
+_USUAL_NAMES = {
+    "user": r"(user|person|customer|visitor|member|reviewer|account)(id)?|uid",
+    "item": r"(item|movie|film|book|product|article|artist|track|song)(id)?|iid|asin|isbn|sku",
+    "rating": r"(book|user)?ratings?|stars?|score|overall",
+    "timestamp": r"timestamp|time|date|datetime|ts",
+}
+_MOVIELENS_100K_FILES = r"u\.data|u[1-5ab]\.(base|test)"
+
+
+class Layout(NamedTuple):
+    positions: dict[str, int]
+    header: bool
+
+    def label(self, table: Table, role: str) -> str:
+        position = self.positions[role]
+        return f"the column {table.names[position]!r}" if self.header else f"column {position + 1}"
+
+
+def plain(name: str) -> str:
+    """`User-ID`, `userId` and `user_id:token` are one name."""
+    return re.sub(r"[\W_]", "", name.partition(":")[0]).lower()
+
+
+def usual_role(name: str) -> str | None:
+    return next((role for role, pattern in _USUAL_NAMES.items() if re.fullmatch(pattern, plain(name))), None)
+
+
+def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *, one_person: bool = False) -> Layout:
+    """Find `roles`. With `one_person`, a table that plainly has no person column is allowed to lack it."""
+    if columns is None:
+        layout = _by_usual_names(table, roles)
+        one_person = one_person and all(map(usual_role, table.names))
+    else:
+        names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
+        by_position = all(name in (*ROLES, *_SKIP) for name in names)
+        layout = _by_position(table, names, roles) if by_position else _by_given_names(table, names, roles)
+    for role in ("item",) if one_person else ("user", "item"):
+        if role not in layout.positions:
+            raise InputError(f"{table.name} has no {role} column. {_cure(table)}")
+    return layout
+
+
+def _by_usual_names(table: Table, roles: Sequence[str]) -> Layout:
+    found = [usual_role(name) for name in table.names]
+    if table.is_text and not any(found):
+        is_100k = table.separator == "\t" and re.fullmatch(_MOVIELENS_100K_FILES, PurePath(table.name).name)
+        if len(found) == len(ROLES) and (table.separator == "::" or is_100k):
+            return _by_position(table, ROLES, roles)
+        raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}")
+    positions = {}
+    for role in roles:
+        matches = [position for position, other in enumerate(found) if other == role]
+        if len(matches) > 1 and role != "timestamp":
+            rivals = " and ".join(repr(table.names[position]) for position in matches)
+            raise InputError(f"{table.name}: {rivals} could each be the {role}. {_cure(table)}")
+        if matches:
+            positions[role] = matches[0]
+    return Layout(positions, header=True)
+
+
+def _by_position(table: Table, names: Sequence[str], roles: Sequence[str]) -> Layout:
+    """`names` say what each column is, in the file's order."""
+    named = [name for name in names if name not in _SKIP]
+    if len(set(named)) < len(named):
+        raise InputError(f"--columns {','.join(names)} names a column twice.")
+    wanted = [name for name in named if name in roles]
+    if all(name in table.names for name in wanted):
+        return Layout({name: table.names.index(name) for name in wanted}, header=True)
+    positions = {name: names.index(name) for name in wanted}
+    if max(positions.values()) >= len(table.names):
+        raise InputError(f"--columns lists {len(names)} columns, but {table.name} has {len(table.names)}.")
+    for role, position in positions.items():
+        _refuse_swap(table, role, position)
+    return Layout(positions, header=not table.is_text or any(map(usual_role, table.names)))
+
+
+def _by_given_names(table: Table, names: Sequence[str], roles: Sequence[str]) -> Layout:
+    """`names` are the header's own, for the user, item, rating and timestamp in that order."""
+    if len(names) > len(ROLES):
+        raise InputError(f"--columns takes at most four names from the header, for {', '.join(ROLES)}.")
+    positions = {}
+    for role, name in zip(ROLES, names, strict=False):
+        if role not in roles or name in _SKIP:
+            continue
+        if table.names.count(name) != 1 or names.count(name) != 1:
+            raise InputError(f"{table.name} needs exactly one column {name!r}, for the {role} alone. {_cure(table)}")
+        positions[role] = table.names.index(name)
+        _refuse_swap(table, role, positions[role])
+    return Layout(positions, header=True)
+
+
+def _refuse_swap(table: Table, role: str, position: int) -> None:
+    name = table.names[position]
+    if {role, usual_role(name)} == {"user", "item"}:
+        raise InputError(
+            f"--columns would take the column {name!r} of {table.name} as the {role}, which swaps people and items."
+            " Change the order, or rename the column if this is meant."
+        )
+
+
+def _cure(table: Table) -> str:
+    shown = ", ".join(repr(name[:40]) for name in table.names[:12])
+    return (
+        f"Its {'first line is' if table.is_text else 'columns are'} {shown}. Add --columns with the header's names"
+        " for the user, item, rating and timestamp, in that order; or, with no header, with what each column is,"
+        " as in --columns user,item,rating,timestamp or --columns item,user,_,rating."
+    )

@@ -1,0 +1,157 @@
+"""A log of who rated or clicked what, grouped by person."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numba import njit
+from numpy.typing import NDArray
+
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.columns import ROLES, Columns, find_layout
+from hushrec.data.histories import Histories
+from hushrec.data.tables import Origin, Source, Table, open_table
+from hushrec.data.values import encode_ids, parse_ratings, parse_times
+from hushrec.defaults import ENCODING
+from hushrec.errors import InputError
+
+_notes = logging.getLogger("hushrec")
+_LONE_PERSON = "you"
+
+
+@dataclass(frozen=True, repr=False)
+class Log:
+    """Raw data, which is not private. Rows are sorted by person, then by item id, then by time.
+
+    `users` are in order of appearance and keep their type. `rows` may repeat an item, and its items are
+    positions in `items`. `source_rows` leads from each row back to `origin` and `raw_times`.
+    """
+
+    users: pl.Series
+    items: Catalogue
+    item_type: pl.DataType
+    rows: Histories
+    has_ratings: bool
+    person_column: str | None
+    origin: Origin
+    source_rows: NDArray[np.int32]
+    raw_times: pl.Series | None
+
+    def __len__(self) -> int:
+        return len(self.rows.items)
+
+    def __repr__(self) -> str:
+        return f"<Log of {len(self):,} rows, {len(self.users):,} people and {len(self.items):,} items>"
+
+    @property
+    def is_one_person(self) -> bool:
+        """Whether it came with no person column."""
+        return self.person_column is None
+
+    def histories(self, catalogue: Catalogue, unrated: float | None = None) -> Histories:
+        """Each person's distinct items in `catalogue`, with their last rating of each."""
+        return self.rows.renumbered(catalogue.positions(self.items.ids), unrated)
+
+    def whole_histories(self, catalogue: Catalogue, unrated: float | None = None) -> Histories:
+        """Like `histories`, but every item outside `catalogue` is kept, at the position just past its end."""
+        distinct = self.rows.renumbered(np.arange(len(self.items), dtype=np.int32), unrated)
+        return distinct._replace(items=catalogue.positions_or_end(self.items.ids)[distinct.items])
+
+    def times(self) -> NDArray[np.float64] | None:
+        return None if self.raw_times is None else parse_times(self.raw_times, self.origin)[self.source_rows]
+
+    def where(self, keep: NDArray[np.bool_]) -> "Log":
+        """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
+        return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
+
+    def check_scale(self, scale: tuple[float, float], unrated: float | None) -> None:
+        low, high = np.float32(scale[0]), np.float32(scale[1])
+        off = np.flatnonzero((self.rows.ratings < low) | (self.rows.ratings > high))
+        if unrated is not None:
+            off = off[self.rows.ratings[off] != np.float32(unrated)]
+        if len(off):
+            first = off[self.source_rows[off].argmin()]
+            rating = self.rows.ratings[first]
+            raise InputError(
+                f"{self.origin.at(self.source_rows[first])}: the rating {rating:g} is off the scale of {low:g} to"
+                f" {high:g}. Mend the row, or train with the right --scale, or with --unrated {rating:g} if it"
+                " means that there is no rating."
+            )
+
+
+def read(data: Source, *, columns: Columns = None, encoding: str = ENCODING) -> Log:
+    """Read a log from a CSV, TSV, `::` or Parquet file, or from a pandas, Polars or Arrow table."""
+    if isinstance(data, Log):
+        return data
+    log = _from_table(open_table(data, encoding), columns, ROLES, one_person=False)
+    if not len(log):
+        raise InputError(f"{log.origin.name} has a header but no rows.")
+    return log
+
+
+def read_history(data: Source, columns: Columns = None, encoding: str = ENCODING, roles: Sequence[str] = ROLES) -> Log:
+    """Like `read`, but it may be empty, or be one person's: a list of items, or a dict from item to rating."""
+    if isinstance(data, Log):
+        return data
+    if isinstance(data, list | tuple | set | Mapping):
+        frame = pl.DataFrame({"item": pl.Series(list(data), strict=False)})
+        if isinstance(data, Mapping):
+            frame = frame.with_columns(rating=pl.Series(list(data.values()), strict=False))
+        data, columns = frame, None
+    return _from_table(open_table(data, encoding), columns, roles, one_person=True)
+
+
+def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_person: bool) -> Log:
+    layout = find_layout(table, columns, roles, one_person=one_person)
+    cells, origin = table.columns(layout.positions, header=layout.header)
+    if not one_person:
+        _notes.info("%s: %s.", table.name, ", ".join(f"{r} is {layout.label(table, r)}" for r in layout.positions))
+    count = len(cells["item"])
+    if "user" in cells:
+        users, user_codes = encode_ids(cells["user"], origin, "user")
+    else:
+        users, user_codes = pl.Series([_LONE_PERSON]), np.zeros(count, np.int32)
+    item_ids, item_codes = encode_ids(cells["item"], origin, "item")
+    items, positions = Catalogue.of(item_ids)
+    item_codes = positions[item_codes]
+    ratings = parse_ratings(cells["rating"], origin) if "rating" in cells else np.full(count, np.nan, np.float32)
+
+    def grouped(order: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        return _sorted_by(user_codes, len(users), _sorted_by(item_codes, len(items), order)[0])
+
+    order, starts = grouped(np.arange(count, dtype=np.int32))
+    # Times matter only to find the last of repeated ratings, so a log without repeats need not have readable ones.
+    if "rating" in cells and "timestamp" in cells and _has_repeats(starts, item_codes[order]):
+        order, starts = grouped(np.argsort(parse_times(cells["timestamp"], origin), kind="stable").astype(np.int32))
+    return Log(
+        users=users,
+        items=items,
+        item_type=item_ids.dtype,
+        rows=Histories(starts, item_codes[order], ratings[order]),
+        has_ratings="rating" in cells,
+        person_column=layout.label(table, "user") if "user" in cells else None,
+        origin=origin,
+        source_rows=order,
+        raw_times=cells.get("timestamp"),
+    )
+
+
+def _has_repeats(starts: NDArray[np.int64], items: NDArray[np.int32]) -> bool:
+    return not np.isin(np.flatnonzero(items[1:] == items[:-1]) + 1, starts).all()
+
+
+@njit(cache=True, nogil=True)
+def _sorted_by(codes: np.ndarray, distinct: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort of `order` by code, and where each code's run starts."""
+    starts = np.zeros(distinct + 1, np.int64)
+    for code in codes:
+        starts[code + 1] += 1
+    for code in range(distinct):
+        starts[code + 1] += starts[code]
+    free, result = starts.copy(), np.empty_like(order)
+    for row in order:
+        result[free[codes[row]]] = row
+        free[codes[row]] += 1
+    return result, starts

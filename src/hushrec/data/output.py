@@ -1,0 +1,96 @@
+"""Write files whole or not at all, and tables so that ids stay text."""
+
+import io
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from hushrec.errors import InputError
+
+_FORMULA = r"^[=+\-@\t\r]"
+_PLAIN_NUMBER = r"^[+-]\d+(\.\d+)?$"
+
+
+def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
+    """Refuse now an output that would fail later, or that would replace one of the run's `inputs`."""
+    target = Path(os.path.realpath(path))
+    if any(target == Path(os.path.realpath(source)) for source in inputs):
+        raise InputError(f"Cannot write {path}: this run needs that file. Choose another name.")
+    with _draft(path):
+        pass
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete and on disk."""
+    with _draft(path) as (file, target):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        os.replace(file.name, target)
+
+
+@contextmanager
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".hushrec-{secrets.token_hex(8)}.part"
+    try:
+        exists = target.exists()
+        if os.fspath(path).endswith(os.sep) or (exists and not target.is_file()):
+            raise InputError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
+        if exists and not os.access(target, os.W_OK):
+            raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
+        with draft.open("xb") as file:
+            try:
+                if exists:
+                    draft.chmod(target.stat().st_mode)
+                yield file, target
+            finally:
+                file.close()
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+
+
+def write_table(parts: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
+    """Parquet if the name ends in `.parquet`, else CSV. Either holds one part in memory at a time."""
+    with replacing(path) as file:
+        (_write_parquet if Path(path).suffix.lower() == ".parquet" else write_csv)(parts, file)
+
+
+def write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    """CSV is for programs: ids are verbatim, and titles, which are free text, are left out."""
+    for number, part in enumerate(parts):
+        columns = part.select(pl.exclude("^.*title.*$"))
+        for ids in columns.select(pl.col(pl.String)):
+            _refuse_formulas(ids)
+        buffer = io.BytesIO()
+        columns.write_csv(buffer, include_header=number == 0)
+        file.write(buffer.getbuffer())
+
+
+def _refuse_formulas(ids: pl.Series) -> None:
+    suspects = ids.filter(ids.str.contains(_FORMULA))
+    formulas = suspects.filter(~suspects.str.contains(_PLAIN_NUMBER))
+    if len(formulas):
+        raise InputError(
+            f"A spreadsheet would run the id {formulas[0]!r} as a formula, so it is not written to CSV."
+            " Use -o FILE.parquet, which keeps it as text."
+        )
+
+
+def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (part.to_arrow() for part in parts)
+    first = next(tables)
+    with ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
