@@ -1,0 +1,77 @@
+"""What each command calls and prints."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import hushrec
+from hushrec.cli.printing import check_output, emit, print_json, print_table, print_text
+
+
+def demo() -> None:
+    print("Generating ratings and training on them. The first run after installing also compiles.", file=sys.stderr)
+    result = hushrec.demo()
+    print_text(f"{result.statement}\n\nA newcomer, of whom the model knows nothing, has rated:")
+    print_table(result.history)
+    print_text("\nand is recommended:")
+    print_table(result.recommendations.drop("user"))
+    print_text(f"\nWhat did privacy cost?\n{result.evaluation}")
+    print_text("\nOn your own data: hushrec train ratings.csv -o model.safetensors --epsilon 5")
+
+
+def train(*, json: bool, **options: Any) -> None:
+    model = hushrec.train(**options)
+    statement = model.privacy.text(model.balance)
+    if json and model.balance:
+        print_text(statement, sys.stderr)
+        print_json(model.inspect() | {"output": options["output"], "budget": asdict(model.balance)})
+    else:
+        print_text(f"Wrote {options['output']}: {model.scorer.name}, {len(model.catalogue):,} items.\n\n{statement}")
+
+
+def recommend(*, model: str, output: str | None, **options: Any) -> None:
+    check_output(output, model, options["history"], options["only"], options["exclude"])
+    emit(hushrec.load(model).recommend_in_parts(**options), output)
+
+
+def predict(*, model: str, output: str | None, **options: Any) -> None:
+    check_output(output, model, options["history"], options["pairs"])
+    emit([hushrec.load(model).predict(**options)], output)
+
+
+def similar(*, model: str, output: str | None, item: str, n: int) -> None:
+    check_output(output, model)
+    emit([hushrec.load(model).similar(item, n)], output)
+
+
+def inspect(*, model: str, json: bool) -> None:
+    loaded = hushrec.load(model)
+    facts = loaded.inspect()
+    if json:
+        print_json(facts)
+    else:
+        factors = f"{facts['items_with_factors']:,} with factors of rank {facts['rank']}"
+        print_text(f"{model}: {facts['model']}, {len(facts['items']):,} items, {factors}.\n\n{loaded.privacy}")
+
+
+def budget(*, json: bool, **options: Any) -> None:
+    balance = hushrec.budget(**options)
+    if json:
+        print_json(asdict(balance))
+    else:
+        print_text(f"{balance.ledger}: {balance}")
+
+
+def evaluate(*, json: bool, ledger: str | None, **options: Any) -> None:
+    if ledger is not None:
+        print("evaluate releases no model, so the ledger is not charged.", file=sys.stderr)
+    evaluation = hushrec.evaluate(**options)
+    if json:
+        print_json(asdict(evaluation))
+    else:
+        print_text(str(evaluation))
+
+
+_ALL: list[Callable[..., None]] = [demo, train, recommend, predict, similar, inspect, budget, evaluate]
+COMMANDS = {command.__name__: command for command in _ALL}

@@ -1,0 +1,38 @@
+"""Run one command, and turn the errors that users can cure into messages."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from hushrec.cli.arguments import build_parser
+from hushrec.errors import HushrecError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
+    from hushrec.cli.commands import COMMANDS
+    from hushrec.cli.printing import printable
+
+    notes, handler = logging.getLogger("hushrec"), logging.StreamHandler()
+    handler.addFilter(lambda record: not hasattr(record, "in_statement"))
+    notes.addHandler(handler)
+    notes.setLevel(logging.INFO)
+    try:
+        COMMANDS[options.pop("command")](**options)
+        sys.stdout.flush()
+    except HushrecError as error:
+        print(f"hushrec: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("hushrec: interrupted.", file=sys.stderr)
+        return 130
+    except OSError as error:
+        # Python flushes standard output again at exit, which would fail in the same way.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            print(f"hushrec: {error}", file=sys.stderr)
+        return 1
+    finally:
+        notes.removeHandler(handler)
+    return 0

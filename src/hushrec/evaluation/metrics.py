@@ -1,0 +1,27 @@
+"""Accuracy of lists and of predicted ratings."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.data.histories import Histories
+
+
+def ranking_metrics(lists: NDArray[np.integer], wanted: Histories, items: int) -> dict[str, float]:
+    """Means over people, each of whom has a row of `lists`, padded with -1, and at least one wanted item.
+
+    Recall divides by the most hits that a list could hold. Coverage is the share of `items` in any list.
+    """
+    people, n = lists.shape
+    keys = np.arange(people)[:, None] * items + lists
+    hits = (lists >= 0) & np.isin(keys, wanted.owners() * items + wanted.items)
+    possible, discounts = np.minimum(np.diff(wanted.starts), n), 1 / np.log2(np.arange(n) + 2)
+    return {
+        "recall": float(np.mean(hits.sum(axis=1) / possible)),
+        "ndcg": float(np.mean(hits @ discounts / np.cumsum(discounts)[possible - 1])),
+        "coverage": np.count_nonzero(np.bincount(lists[lists >= 0])) / items,
+    }
+
+
+def rating_metrics(predictions: NDArray[np.floating], ratings: NDArray[np.floating]) -> dict[str, float]:
+    errors = predictions.astype(np.float64) - ratings
+    return {"rmse": float(np.sqrt(np.mean(errors**2))), "mae": float(np.mean(np.abs(errors)))}

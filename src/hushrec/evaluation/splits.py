@@ -1,0 +1,44 @@
+"""Divide a log into what trains a model, what people show it, and what it has to find."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hushrec.data.log import Log
+from hushrec.errors import InputError
+
+HELD_OUT = 0.2
+
+
+class Split(NamedTuple):
+    train: Log
+    history: Log
+    test: Log
+
+
+def split_log(log: Log, how: str) -> Split:
+    if how not in _SPLITS:
+        raise InputError(f"--split must be one of {', '.join(_SPLITS)}, not {how!r}.")
+    return _SPLITS[how](log)
+
+
+def by_person(log: Log) -> Split:
+    """A fifth of the people stay out of training. A fifth of their items is hidden, with any repeats of it."""
+    random, owners = np.random.default_rng(0), log.rows.owners()
+    new = (random.permutation(len(log.users)) < HELD_OUT * len(log.users))[owners]
+    is_first = np.r_[True, (np.diff(log.rows.items) != 0) | (np.diff(owners) != 0)]
+    hidden = (random.random(len(log)) < HELD_OUT)[np.cumsum(is_first) - 1]
+    return Split(log.where(~new), log.where(new & ~hidden), log.where(new & hidden))
+
+
+def by_time(log: Log) -> Split:
+    """The latest fifth of the rows is hidden, and people show all that they did before."""
+    times = log.times()
+    if times is None:
+        raise InputError(f"{log.origin.name} has no timestamp column. Name it with --columns, or use --split person.")
+    late = times > np.quantile(times, 1 - HELD_OUT, method="lower")
+    before = log.where(~late)
+    return Split(before, before, log.where(late))
+
+
+_SPLITS = {"person": by_person, "time": by_time}

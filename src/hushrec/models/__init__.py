@@ -1,0 +1,1 @@
+"""The models: for each, its queries, its rounds and its scoring; and the model file."""

@@ -1,0 +1,104 @@
+"""The rounds with which every model opens: how many people there are, and which items they have."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.data.histories import Histories
+from hushrec.models.likes import is_like
+from hushrec.models.rounds import Plan, Round, Rounds, Sum, query
+from hushrec.privacy.bounding import Cells
+from hushrec.privacy.budget import Reading
+from hushrec.privacy.selection import MOST_LOOKS
+
+POPULARITY = "how popular each item is"
+_SELECTION = "which items may be named, and how popular each is"
+
+# People times mu is the ratio of signal to noise in a plain count. Below this, models learn next to nothing.
+_LEAST_SIGNAL = 150
+# How many items must stand out of the noise before budget is better spent on anything else.
+_CLEAR_ITEMS_WANTED = 15
+_SELECTED_ITEMS_WANTED = 100
+
+
+class Choice(NamedTuple):
+    """A query that gives each person's chosen items as `items`, and its public values."""
+
+    query: str
+    public: Mapping[str, Any]
+
+    @classmethod
+    def likes(cls, min_rating: float) -> "Choice":
+        return cls(liked_items.__name__, {"min_rating": min_rating})
+
+
+def count_people(plan: Plan) -> Rounds[float]:
+    sums = {"people": Sum(1, 1, plan.spend(0.005), "counting people")}
+    people = max((yield Round(presence.__name__, {}, sums))["people"].values.item(), 1.0)
+    about = f"{float(f'{people:.2g}'):,.0f}"
+    plan.estimates.append(f"about {about} people")
+    if people * plan.mu < _LEAST_SIGNAL:
+        plan.warnings.append(
+            f"The population is too small for this budget, so the model is mostly noise. A noisy count gives about"
+            f" {about} people, and this epsilon needs at least {float(f'{_LEAST_SIGNAL / plan.mu:.2g}'):,.0f}."
+            " Use more people's data or a larger epsilon."
+        )
+    return people
+
+
+def measure_popularity(plan: Plan, people: float, choice: Choice, most: float) -> Rounds[Reading]:
+    """Each item's popularity, with as much of the share `most` as it takes for the leading items to be clear."""
+    least = 0.02 if plan.items is not None else 0.15
+    share = min(max(0.1 * (people * plan.mu / 2000) ** -0.3 * (1 if plan.items is not None else 2), least), most)
+    reading, used = (yield from look_at_popularity(plan, choice, share)), share
+    for _ in range(MOST_LOOKS - 1):
+        if used >= most or _is_clear(plan, reading):
+            break
+        share, used = (used, 2 * used) if 3 * used < most else (most - used, most)
+        latest = yield from look_at_popularity(plan, choice, share)
+        reading = latest if plan.items is None else averaged(reading, latest)
+    return reading
+
+
+def look_at_popularity(plan: Plan, choice: Choice, share: float) -> Rounds[Reading]:
+    """A person with t items gives each 1 / sqrt(t)."""
+    sums = {"items": Sum(plan.items, 1, plan.spend(share), _SELECTION if plan.items is None else POPULARITY)}
+    values, sigma = (yield Round(*choice, sums))["items"]
+    return Reading(values[:, 0], sigma)
+
+
+def averaged(first: Reading, second: Reading) -> Reading:
+    """Two readings of the same thing, each weighted by its precision."""
+    if second.sigma == 0:
+        return second
+    gain = first.sigma**2 / (first.sigma**2 + second.sigma**2)
+    return Reading(first.values + gain * (second.values - first.values), second.sigma * math.sqrt(gain))
+
+
+def floored(popularity: Reading) -> NDArray[np.float64]:
+    """Popularity that is safe to divide by: what is below the noise cannot be told from it."""
+    return np.maximum(popularity.values, max(popularity.sigma, 0.05))
+
+
+def _is_clear(plan: Plan, popularity: Reading) -> bool:
+    values, sigma = popularity
+    if plan.items is None:
+        clear, wanted = values, _SELECTED_ITEMS_WANTED
+    else:
+        clear, wanted = values[values > sigma * math.sqrt(2 * math.log(len(values)))], _CLEAR_ITEMS_WANTED
+    # Items that are few but far above the noise are a small catalogue, and another look would find no more.
+    return sigma == 0 or len(clear) >= wanted or (len(clear) >= 5 and bool(np.median(clear) > 25 * sigma))
+
+
+@query
+def presence(block: Histories) -> dict[str, Cells]:
+    return {"people": Cells.dense((np.diff(block.starts) > 0)[:, None])}
+
+
+@query
+def liked_items(block: Histories, min_rating: float) -> dict[str, Cells]:
+    chosen = block.where(is_like(block, min_rating))
+    return {"items": Cells.ones(chosen.starts, chosen.items)}

@@ -1,0 +1,39 @@
+"""Ratings by matrix factorization: a mean, a bias for the person and the item, and their factors."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from hushrec.data.histories import Histories
+from hushrec.models.mf import coordinator
+from hushrec.models.mf.people import fold_in
+from hushrec.models.rounds import Plan, Rounds
+from hushrec.models.scorer import Arrays, Scorer, Tastes
+
+
+class MatrixFactorization(Scorer):
+    name = "mf"
+    predicts_ratings = True
+    own_arrays: ClassVar = {"mean": (1,), "ridge": (2,)}  # the ridge of a person's bias, and of their factors
+
+    def __init__(self, arrays: Arrays, items: int) -> None:
+        super().__init__(arrays, items)
+        rank = self.factors.shape[1]
+        self._ridge = np.repeat(self.arrays["ridge"], [1, rank]).astype(np.float64)
+        # The last row is for unknown items, whose ratings still tell of the person's bias.
+        self._table = np.zeros((items + 1, rank + 1), np.float32)
+        self._table[:-1, 0], self._table[self.head, 1:] = self.base, self.factors
+
+    @staticmethod
+    def rounds(plan: Plan) -> Rounds[Arrays]:
+        assert plan.scale is not None
+        return coordinator.rounds(plan, *plan.scale)
+
+    def tastes(self, block: Histories) -> Tastes:
+        rated, mean = block.rated(), self.arrays["mean"]
+        biases, residuals = fold_in(rated.starts, rated.items, rated.ratings - mean, self._table, self._ridge)
+        # By the normal equations, a person's factors are their items' factors weighted by residual / ridge.
+        weights = np.zeros(len(block.items), np.float32)
+        weights[~np.isnan(block.ratings)] = residuals / self.arrays["ridge"][1]
+        known = np.diff(rated.where(rated.items < len(self.base)).starts) > 0
+        return Tastes(mean + biases, known.astype(np.float32), weights)

@@ -1,0 +1,60 @@
+"""The coordinator's running estimate of each item's bias and factors, from noisy Newton steps."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+
+# Variances here are in units of the variance of a rating's residual, so they suit any use of the scale.
+_DRIFT = 3e-3  # how far an item's best value moves between rounds
+_BIAS_PRIOR, _FACTOR_PRIOR = (0.055, 0.11), (0.017, 0.018)  # variance across items: a guess, and its deviation
+_LEAST_VARIANCE = 1.7e-4
+_TREND_VARIANCE = 0.055
+
+
+class ItemFilter:
+    """A Kalman filter for each cell of the item table, and empirical Bayes across items."""
+
+    def __init__(self, popularity: Matrix, rank: int) -> None:
+        trend = np.log(popularity) - np.average(np.log(popularity), weights=popularity)
+        self.features = np.c_[np.ones(len(popularity)), trend]
+        self._estimate = np.zeros((len(popularity), rank + 1))
+        self._variance = np.zeros_like(self._estimate)
+        self._started = 0  # columns that have had a reading
+
+    def update(self, readings: Matrix, noise: Matrix, chance: Matrix, spread: float) -> Matrix:
+        """The table after `readings` of its first columns, whose variance is `noise` from privacy, which averages
+        out over rounds, plus `chance` from having few ratings, which does not.
+        """
+        width = readings.shape[1]
+        estimate, variance = self._estimate[:, :width], self._variance[:, :width]
+        # Earlier readings of factors count for half, since people's own factors have moved.
+        before = variance * np.r_[1, [2] * (width - 1)] + _DRIFT * spread**2
+        gain = np.minimum(before / (before + noise), 0.9)  # full steps would oscillate
+        gain[:, self._started :], self._started = 1, width
+        estimate += gain * (readings - estimate)
+        variance[:] = (1 - gain) ** 2 * variance + gain**2 * noise
+        if width > 1:
+            # Turn to the principal axes, so that each can be shrunk by itself. A constant would only copy the
+            # people's biases.
+            precision = 1 / (_BIAS_PRIOR[0] * spread**2 + variance[:, 1] + chance[:, 1])
+            centred = estimate[:, 1:] - precision @ estimate[:, 1:] / precision.sum()
+            turn = np.linalg.eigh(centred.T @ (centred * precision[:, None] ** 2))[1][:, ::-1]
+            estimate[:, 1:], variance[:, 1:] = centred @ turn, variance[:, 1:] @ turn**2
+        return spread * _shrunk(estimate / spread, variance / spread**2, chance / spread**2, self.features)
+
+
+def _shrunk(estimate: Matrix, noise: Matrix, chance: Matrix, features: Matrix) -> Matrix:
+    """Pull each value toward its column's trend with popularity, by its share of the column's real variance."""
+    width, variance = estimate.shape[1], noise + chance
+    guess, deviation = np.array([_BIAS_PRIOR, *[_FACTOR_PRIOR] * (width - 1)]).T
+    products = (features[:, :, None] * features[:, None, :]).reshape(len(features), -1)
+    real, trend = guess, np.zeros_like(estimate)
+    for _ in range(3):
+        precision = 1 / (real + variance)
+        normal = (precision.T @ products).reshape(width, 2, 2) + np.eye(2) / _TREND_VARIANCE
+        trend = features @ np.linalg.solve(normal, ((precision * estimate).T @ features)[:, :, None])[:, :, 0].T
+        information = precision**2 / 2
+        excess = np.einsum("ij,ij->j", information, (estimate - trend) ** 2 - variance)
+        real = np.maximum((excess + guess / deviation**2) / (information.sum(axis=0) + deviation**-2), _LEAST_VARIANCE)
+    return trend + (estimate - trend) * real / (real + 0.77 * noise + chance)

@@ -1,0 +1,66 @@
+"""Each person's side of the `mf` rounds. Ratings are measured from `centre`, in half-widths of the scale."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from hushrec.data.histories import Histories
+from hushrec.models.mf.people import gradients
+from hushrec.models.rounds import query
+from hushrec.privacy.bounding import Cells
+
+MOMENT_WEIGHT = 0.5  # the constant beside a person's factors, whose square counts the people behind the moments
+
+
+@query
+def rated_items(block: Histories) -> dict[str, Cells]:
+    rated = block.rated()
+    return {"items": Cells.ones(rated.starts, rated.items)}
+
+
+@query
+def own_mean(block: Histories, centre: float, half: float) -> dict[str, Cells]:
+    """(1, the person's mean rating) / sqrt(2), for people who rated anything."""
+    rated = block.rated()
+    counts, sums = np.diff(rated.starts), np.bincount(rated.owners(), (rated.ratings - centre) / half, block.people)
+    return {"mean": Cells.dense(np.c_[counts > 0, sums / np.maximum(counts, 1)] / np.sqrt(2))}
+
+
+@query
+def item_gradients(
+    block: Histories,
+    centre: float,
+    half: float,
+    table: NDArray[np.float32],
+    ridge: NDArray[np.float64],
+    weights: NDArray[np.float32],
+    whitening: NDArray[np.float32],
+    tuning: tuple[float, float, float, float],
+    factor_bound: float,
+    long_history: float,
+) -> dict[str, Cells]:
+    """The gradient for the person's items, the second moments of their factors, and their spreads."""
+    rated = block.rated()
+    ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
+    cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, *tuning)
+    return {
+        "gradient": Cells(rated.starts, rated.items, cells),
+        "moments": Cells.dense(_moments(factors, np.diff(rated.starts) / long_history, factor_bound)),
+        "spreads": Cells.dense(spreads),
+    }
+
+
+@njit(cache=True, nogil=True)
+def _moments(factors: np.ndarray, lengths: np.ndarray, bound: float) -> np.ndarray:
+    """v v^T for v = (constant, factors / bound), with people weighted about as they are in the gradient."""
+    people, width = len(factors), factors.shape[1] + 1
+    moments, vector = np.empty((people, width, width), np.float32), np.empty(width, np.float32)
+    for person in range(people):
+        vector[0] = MOMENT_WEIGHT
+        for axis in range(1, width):
+            vector[axis] = factors[person, axis - 1] / bound
+        weight = np.float32(np.sqrt(min(lengths[person], 1.0)) / (1 + MOMENT_WEIGHT**2))
+        for axis in range(width):
+            for other in range(width):
+                moments[person, axis, other] = weight * vector[axis] * vector[other]
+    return moments.reshape(people, width * width)

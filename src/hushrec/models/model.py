@@ -1,0 +1,223 @@
+"""A trained model, as users hold it."""
+
+import logging
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data.catalogue import Catalogue, find, read_catalogue
+from hushrec.data.columns import Columns
+from hushrec.data.histories import Histories
+from hushrec.data.log import Log, read_history
+from hushrec.data.tables import Source
+from hushrec.defaults import ENCODING, LIST_LENGTH
+from hushrec.errors import InputError
+from hushrec.models import file, ranking
+from hushrec.models.registry import model_named
+from hushrec.models.scorer import Scorer
+from hushrec.privacy.ledger import Balance
+from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
+from hushrec.threads import in_order
+
+LONGEST_LIST = 10_000
+_REASONS = 3
+_BLOCK_ROWS = 2**16
+_notes = logging.getLogger("hushrec")
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Item arrays that are safe to publish. `balance` is the ledger's after training, and is not saved."""
+
+    scorer: Scorer
+    catalogue: Catalogue
+    privacy: Statement
+    scale: tuple[float, float] | None = None
+    unrated: float | None = None
+    balance: Balance | None = None
+
+    def __repr__(self) -> str:
+        promise = f"epsilon {self.privacy.epsilon:g}" if self.privacy.private else "NOT PRIVATE"
+        return f"<Model {self.scorer.name} of {len(self.catalogue):,} items, {promise}>"
+
+    def recommend(
+        self,
+        history: Source,
+        n: int = LIST_LENGTH,
+        *,
+        only: Source = None,
+        exclude: Source = None,
+        explain: bool = False,
+        columns: Columns = None,
+        encoding: str = ENCODING,
+    ) -> pl.DataFrame:
+        """The best `n` unseen items for each person in `history`: user, item, rank, score.
+
+        `only` and `exclude` are lists of items. `explain` adds the person's own items that led to each result.
+        """
+        options: dict[str, Any] = {"only": only, "exclude": exclude, "columns": columns, "encoding": encoding}
+        return pl.concat(self.recommend_in_parts(history, n, explain=explain, **options))
+
+    def recommend_in_parts(
+        self,
+        history: Source,
+        n: int = LIST_LENGTH,
+        *,
+        only: Source = None,
+        exclude: Source = None,
+        explain: bool = False,
+        columns: Columns = None,
+        encoding: str = ENCODING,
+    ) -> Iterator[pl.DataFrame]:
+        """`recommend`, a few thousand people at a time, so that the result need not fit in memory."""
+        check_length(n)
+        log = read_history(history, columns, encoding)
+        histories, ids = self._histories(log), self.catalogue.ids_as(log.item_type)
+        ranker, n = self._ranker(only, exclude, encoding), max(min(n, len(ids)), 1)
+
+        def part(span: tuple[int, int]) -> pl.DataFrame:
+            block = histories.between(*span)
+            tastes = self.scorer.tastes(block)
+            lists, scores = ranker.top(block, tastes, n)
+            people, places = np.nonzero(lists >= 0)
+            result = {
+                "user": log.users.gather(people + span[0]),
+                "item": ids.gather(lists[people, places]),
+                "rank": places + 1,
+                "score": scores[people, places],
+            } | self._titles("title", lists[people, places])
+            if explain:
+                own_items = ranking.reasons(self.scorer, block, tastes, lists, _REASONS)[people, places]
+                for number, column in enumerate(own_items.T, 1):
+                    positions = pl.Series(column).replace(-1, None)
+                    result[f"because_{number}"] = ids.gather(positions)
+                    result |= self._titles(f"because_{number}_title", positions)
+            return pl.DataFrame(result)
+
+        return in_order(part, histories.spans(_BLOCK_ROWS, per_person=max(n // 2, 1)))
+
+    def predict(
+        self, history: Source, pairs: Source, *, columns: Columns = None, encoding: str = ENCODING
+    ) -> pl.DataFrame:
+        """For each row of `pairs`, in its order: user, item, prediction. Only `mf` predicts on a rating scale."""
+        log = read_history(history, columns, encoding)
+        asked = read_history(pairs, columns, encoding, roles=("user", "item"))
+        if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
+            raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
+        if not self.scorer.predicts_ratings:
+            _notes.warning("A %s model gives scores for ranking, not ratings. --model mf does.", self.scorer.name)
+        if asked.is_one_person and len(log.users) > 1:
+            raise InputError(f"{asked.origin.name} has no user column, but {log.origin.name} holds several people.")
+        lone = (asked.is_one_person or log.is_one_person) and len(asked.users) == len(log.users) == 1
+        people = np.zeros(1, np.int32) if lone else find(asked.users, log.users)
+
+        histories = self._histories(log)
+        with_stranger = histories._replace(starts=np.append(histories.starts, histories.starts[-1]))
+        order = np.empty(len(asked), np.intp)
+        order[asked.source_rows] = np.arange(len(asked))
+        users, items = asked.rows.owners()[order], asked.rows.items[order]
+        positions = self.catalogue.positions_or_end(asked.items.ids)
+        scores = self.on_scale(ranking.pair_scores(self.scorer, with_stranger, people[users], positions[items]))
+        ids = asked.items.ids_as(asked.item_type)
+        return pl.DataFrame({"user": asked.users.gather(users), "item": ids.gather(items), "prediction": scores})
+
+    def similar(self, item: str | int, n: int = LIST_LENGTH) -> pl.DataFrame:
+        """The `n` items most like `item`: item, rank, score."""
+        check_length(n)
+        position = int(self.catalogue.positions(pl.Series([str(item).strip()]))[0])
+        if position < 0:
+            raise InputError(f"The model has no item {str(item)!r}. `hushrec inspect --json` lists its items.")
+        found = ranking.neighbours(self.scorer, position)
+        if found is None:
+            _notes.warning("The model has no factors for the item %r, so these are the popular items.", str(item))
+            found = np.arange(len(self.catalogue), dtype=np.int32), self.scorer.popularity
+        candidates, scores = found
+        best = np.argsort(-scores, kind="stable")
+        best = best[candidates[best] != position][:n]
+        ids = self.catalogue.ids_as(pl.Int64() if isinstance(item, Integral) else pl.String())
+        result = {"item": ids.gather(candidates[best]), "rank": np.arange(1, len(best) + 1), "score": scores[best]}
+        return pl.DataFrame(result | self._titles("title", candidates[best]))
+
+    def inspect(self) -> dict[str, Any]:
+        """All that the model says of itself, with the item ids."""
+        return {
+            "model": self.scorer.name,
+            "private": self.privacy.private,
+            "unit": UNIT,
+            "neighbours": self.privacy.relation,
+            **asdict(self.privacy),
+            "scale": self.scale,
+            "unrated": self.unrated,
+            "rank": self.scorer.factors.shape[1],
+            "items_with_factors": len(self.scorer.head),
+            "items": self.catalogue.ids.to_list(),
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file, whole or not at all."""
+        privacy = asdict(self.privacy) | ({} if self.privacy.private else {"epsilon": str(math.inf)})
+        metadata = {"model": self.scorer.name, "privacy": privacy, "scale": self.scale, "unrated": self.unrated}
+        titles = None if self.catalogue.titles is None else self.catalogue.titles.to_list()
+        file.write(path, metadata, {"ids": self.catalogue.ids.to_list(), "titles": titles}, self.scorer.arrays)
+
+    def on_scale(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        return scores.clip(*self.scale) if self.scorer.predicts_ratings and self.scale else scores
+
+    def _histories(self, log: Log) -> Histories:
+        if self.scale is not None:
+            log.check_scale(self.scale, self.unrated)
+        if not len(self.catalogue):
+            _notes.warning("The model names no items: too few people shared any. Train it with --items.")
+        histories = log.whole_histories(self.catalogue, self.unrated)
+        if len(log) and len(self.catalogue) and histories.items.min() == len(self.catalogue):
+            _notes.warning("The model knows none of the items in %s. Are their ids written alike?", log.origin.name)
+        return histories
+
+    def _ranker(self, only: Source, exclude: Source, encoding: str) -> ranking.Ranker:
+        if only is None and exclude is None:
+            return self._unfiltered
+
+        def listed(source: Source) -> NDArray[np.bool_]:
+            return read_catalogue(source, encoding).positions(self.catalogue.ids) >= 0
+
+        allowed = np.ones(len(self.catalogue), np.bool_) if only is None else listed(only)
+        if not allowed.any():
+            _notes.warning("The model knows none of the items in --only, so there is nothing to recommend.")
+        return ranking.Ranker(self.scorer, allowed if exclude is None else allowed & ~listed(exclude))
+
+    @cached_property
+    def _unfiltered(self) -> ranking.Ranker:
+        return ranking.Ranker(self.scorer, np.ones(len(self.catalogue), np.bool_))
+
+    def _titles(self, name: str, positions: np.ndarray | pl.Series) -> dict[str, pl.Series]:
+        return {} if self.catalogue.titles is None else {name: self.catalogue.titles.gather(positions)}
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file. It holds only arrays and JSON, so opening one runs no code."""
+    metadata, items, arrays = file.read(path)
+    try:
+        kind = model_named(metadata["model"])
+        titles = None if items["titles"] is None else pl.Series(items["titles"], dtype=pl.String)
+        catalogue = Catalogue(pl.Series("item", items["ids"], pl.String), titles)
+        privacy = Statement(**metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])})
+        scale = None if metadata["scale"] is None else (metadata["scale"][0], metadata["scale"][1])
+        model = Model(kind(arrays, len(catalogue)), catalogue, privacy, scale, metadata["unrated"])
+    except (LookupError, TypeError, ValueError) as error:
+        raise file.damaged(path, error) from error
+    if not privacy.private:
+        _notes.warning(NOT_PRIVATE)
+    return model
+
+
+def check_length(n: int) -> None:
+    if not isinstance(n, Integral) or not 1 <= n <= LONGEST_LIST:
+        raise InputError(f"-n must be a whole number from 1 to {LONGEST_LIST:,}, not {n!r}.")

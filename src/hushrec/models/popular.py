@@ -1,0 +1,24 @@
+"""The most liked items, the same for everyone."""
+
+import numpy as np
+
+from hushrec.data.histories import Histories
+from hushrec.models.census import Choice, count_people, look_at_popularity
+from hushrec.models.likes import find_min_rating
+from hushrec.models.rounds import Plan, Rounds
+from hushrec.models.scorer import Arrays, Scorer, Tastes, without_factors
+
+
+class Popular(Scorer):
+    name = "popular"
+
+    @staticmethod
+    def rounds(plan: Plan) -> Rounds[Arrays]:
+        people = yield from count_people(plan)
+        min_rating = yield from find_min_rating(plan, people)
+        popularity = yield from look_at_popularity(plan, Choice.likes(min_rating), plan.unspent)
+        return without_factors(popularity.values)
+
+    def tastes(self, block: Histories) -> Tastes:
+        nothing = np.zeros(block.people, np.float32)
+        return Tastes(nothing, nothing, np.zeros(len(block.items), np.float32))

@@ -1,0 +1,73 @@
+"""The contract between a model and whoever adds up people's contributions.
+
+A model's coordinator is a generator. It yields a `Round` and is sent the noisy sums; it never holds data.
+A query is a pure function of a block of people and the round's public values. It gives each person's cells
+from that person's history alone, in an order of arithmetic that does not depend on the block (so no BLAS).
+"""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from hushrec.privacy.bounding import Cells
+from hushrec.privacy.budget import Reading
+
+Query = Callable[..., dict[str, Cells]]
+QUERIES: dict[str, Query] = {}
+
+# Past this the noise is far below sampling error, and a coordinator's formulas need a finite number.
+_PLENTY = 1e4
+
+
+def query(function: Query) -> Query:
+    """Register a query, so that a round can name it and no code has to travel."""
+    if QUERIES.setdefault(function.__name__, function) is not function:
+        raise ValueError(f"two queries are named {function.__name__}")
+    return function
+
+
+class Sum(NamedTuple):
+    """A table to which each person adds length at most 1, and the share of the run's budget that it takes.
+
+    `rows` is None for a row for each item of a catalogue that is not public. That sum selects the catalogue:
+    its reading has a row for each survivor, and takes in the earlier such sums. From the next round that has
+    no such sum, the catalogue is the last reading's survivors, in that order.
+    """
+
+    rows: int | None
+    columns: int
+    share: float
+    purpose: str
+
+
+class Round(NamedTuple):
+    """`QUERIES[query](block, **public)` must give cells for each of `sums`."""
+
+    query: str
+    public: Mapping[str, Any]
+    sums: Mapping[str, Sum]
+
+
+Result = TypeVar("Result")
+Rounds = Generator[Round, dict[str, Reading], Result]
+
+
+@dataclass
+class Plan:
+    """All that a coordinator knows beforehand, none of it read from the rows, and its notes for the statement."""
+
+    mu: float
+    items: int | None
+    has_ratings: bool = False
+    scale: tuple[float, float] | None = None
+    min_rating: float | None = None
+    unspent: float = 1.0
+    estimates: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.mu = min(self.mu, _PLENTY)
+
+    def spend(self, share: float) -> float:
+        self.unspent -= share
+        return share

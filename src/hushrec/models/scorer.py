@@ -1,0 +1,76 @@
+"""What every model provides: its rounds, and how a person's history bears on the published arrays."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushrec.data.histories import Histories
+from hushrec.models.rounds import Plan, Rounds
+
+Arrays = dict[str, np.ndarray]
+
+
+class Tastes(NamedTuple):
+    """A person's score for item j is `offset + gain * base[j] + sum(weights[i] * factors[i]) @ factors[j]`.
+
+    The sum is over the rows i of their history. `gain` is positive, or 0 if nothing useful is known of them.
+    """
+
+    offset: NDArray[np.float32]
+    gain: NDArray[np.float32]
+    weights: NDArray[np.float32]
+
+
+class Scorer(ABC):
+    """Every model has `popularity` and `base` for each item, and `factors` for the items at positions `head`."""
+
+    name: ClassVar[str]
+    predicts_ratings: ClassVar[bool] = False
+    # The shapes of a model's own arrays, in which "head" stands for the length of `head`.
+    own_arrays: ClassVar[dict[str, tuple[int | str, ...]]] = {}
+
+    def __init__(self, arrays: Arrays, items: int) -> None:
+        self.arrays: Arrays = {
+            name: np.array(array, np.int32 if name == "head" else np.float32, order="C")
+            for name, array in arrays.items()
+        }
+        self.popularity, self.base = self.arrays["popularity"], self.arrays["base"]
+        self.head, self.factors = self.arrays["head"], self.arrays["factors"]
+        self._check(items)
+        self.slots = slots_of(self.head, items + 1)  # the last is for items outside the catalogue
+
+    @staticmethod
+    @abstractmethod
+    def rounds(plan: Plan) -> Rounds[Arrays]:
+        """The coordinator's side of training."""
+
+    @abstractmethod
+    def tastes(self, block: Histories) -> Tastes:
+        """Runs on a person's own history, with no noise. The block is as `Log.whole_histories` gives it."""
+
+    def _check(self, items: int) -> None:
+        """Compiled loops trust these shapes, and a file may come from anywhere."""
+        sizes = {"items": items, "head": len(self.head), "rank": self.factors.shape[-1]}
+        shapes = {"popularity": ("items",), "base": ("items",), "head": ("head",), "factors": ("head", "rank")}
+        for name, shape in (shapes | self.own_arrays).items():
+            if self.arrays[name].shape != tuple(sizes[size] if isinstance(size, str) else size for size in shape):
+                raise ValueError(f"the array {name} has the wrong shape")
+            if name != "min_rating" and not np.isfinite(self.arrays[name]).all():
+                raise ValueError(f"the array {name} is not finite")
+        if np.any(np.diff(self.head, prepend=-1, append=items) <= 0):
+            raise ValueError("the array head does not list distinct items in order")
+
+
+def slots_of(head: NDArray[np.integer], items: int) -> NDArray[np.int32]:
+    """For each item, its place in `head`, or -1."""
+    slots = np.full(items, -1, np.int32)
+    slots[head] = np.arange(len(head))
+    return slots
+
+
+def without_factors(popularity: NDArray[np.float64]) -> Arrays:
+    """The arrays of a model that knows only how popular each item is."""
+    relative = popularity / max(np.abs(popularity).max(initial=0.0), 1e-9)
+    return {"popularity": relative, "base": relative, "head": np.zeros(0, int), "factors": np.zeros((0, 0))}

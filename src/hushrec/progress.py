@@ -1,0 +1,21 @@
+"""Say what long work is doing, and keep quiet about short work."""
+
+import logging
+import time
+
+_QUIET_SECONDS = 2.0
+_notes = logging.getLogger("hushrec")
+
+
+class Progress:
+    """Call it after each step. It counts steps only, since exact counts of rows or people are private."""
+
+    def __init__(self, message: str) -> None:
+        self._message, self._steps = message, 0
+        self._started = self._spoke = time.monotonic()
+
+    def __call__(self) -> None:
+        self._steps += 1
+        if (now := time.monotonic()) - self._spoke >= _QUIET_SECONDS:
+            self._spoke = now
+            _notes.info("%s %d done, after %.0f s.", self._message, self._steps, now - self._started)

@@ -1,0 +1,47 @@
+"""Run compiled work on every core."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+from numba import config
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or $NUMBA_NUM_THREADS."""
+    return int(config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def workers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads of our own. BLAS gets one: its idle threads spin, and its results depend on their number."""
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(count) as pool:
+        yield pool
+
+
+def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
+    """Like `Executor.map`, but it runs only a little ahead of its reader, so results do not pile up."""
+    tasks, threads = list(tasks), thread_count()
+    if len(tasks) == 1:
+        yield work(tasks[0])
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Done]] = deque()
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()

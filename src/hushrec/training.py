@@ -1,0 +1,68 @@
+"""Train a model that may be published, and keep the ledger that pays for it."""
+
+import logging
+import os
+from dataclasses import replace
+
+from hushrec import defaults
+from hushrec.data.columns import Columns
+from hushrec.data.log import read
+from hushrec.data.output import check_writable
+from hushrec.data.tables import Source, is_path
+from hushrec.models.model import Model
+from hushrec.privacy.ledger import Ledger
+from hushrec.privacy.statement import NOT_PRIVATE
+from hushrec.recipe import Recipe
+
+_notes = logging.getLogger("hushrec")
+_IN_STATEMENT = {"in_statement": True}  # marks notes that the command line need not print twice
+
+
+def train(
+    data: Source,
+    *,
+    epsilon: float,
+    model: str = defaults.MODEL,
+    trust: str = defaults.TRUST,
+    delta: float = defaults.DELTA,
+    items: Source = None,
+    scale: tuple[float, float] | None = None,
+    unrated: float | None = None,
+    min_rating: float | None = None,
+    columns: Columns = None,
+    encoding: str = defaults.ENCODING,
+    ledger: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Fit a model that is (epsilon, delta)-DP for each whole person, and charge the ledger for it.
+
+    Nothing is charged unless the options, the data and `output`, where the model is saved if given, are valid.
+    After the charge there is no refund.
+    """
+    recipe = Recipe.checked(
+        epsilon=epsilon,
+        model=model,
+        trust=trust,
+        delta=delta,
+        items=items,
+        scale=scale,
+        unrated=unrated,
+        min_rating=min_rating,
+        encoding=encoding,
+    )
+    accounts = Ledger(ledger)
+    if output is not None:
+        check_writable(output, [accounts.path, *filter(is_path, (data, items))])
+    accounts.check(recipe.cost)
+    log = read(data, columns=columns, encoding=encoding)
+    recipe.check(log)
+
+    balance = accounts.charge(recipe.cost, model, trust)
+    if not accounts.named:
+        _notes.warning("Charged to the default ledger, %s.", accounts.path, extra=_IN_STATEMENT)
+    trained = replace(recipe.fit(log), balance=balance)
+    if output is not None:
+        trained.save(output)
+    for warning in trained.privacy.warnings if trained.privacy.private else [NOT_PRIVATE]:
+        _notes.warning(warning, extra=_IN_STATEMENT)
+    return trained
