@@ -20,7 +20,7 @@ _SELECTION = "which items may be named, and how popular each is"
 # People times mu is the ratio of signal to noise in a plain count. Below this, models learn next to nothing.
 _LEAST_SIGNAL = 150
 # How many items must stand out of the noise before budget is better spent on anything else.
-_CLEAR_ITEMS_WANTED = 15
+_CLEAR_ITEMS_WANTED = 25
 _SELECTED_ITEMS_WANTED = 100
 
 
@@ -49,10 +49,10 @@ def count_people(plan: Plan) -> Rounds[float]:
     return people
 
 
-def measure_popularity(plan: Plan, people: float, choice: Choice, most: float) -> Rounds[Reading]:
-    """Each item's popularity, with as much of the share `most` as it takes for the leading items to be clear."""
-    least = 0.02 if plan.items is not None else 0.15
-    share = min(max(0.1 * (people * plan.mu / 2000) ** -0.3 * (1 if plan.items is not None else 2), least), most)
+def measure_popularity(plan: Plan, people: float, choice: Choice, least: float, most: float) -> Rounds[Reading]:
+    """Each item's popularity, with as much of the budget as it takes for the leading items to be clear."""
+    usual = 0.1 if plan.items is not None else 0.2  # an item needs more to be selected than to be counted
+    share = min(max(usual * (people * plan.mu / 2000) ** -0.3, least), most)
     reading, used = (yield from look_at_popularity(plan, choice, share)), share
     for _ in range(MOST_LOOKS - 1):
         if used >= most or _is_clear(plan, reading):
@@ -72,7 +72,7 @@ def look_at_popularity(plan: Plan, choice: Choice, share: float) -> Rounds[Readi
 
 def averaged(first: Reading, second: Reading) -> Reading:
     """Two readings of the same thing, each weighted by its precision."""
-    if second.sigma == 0:
+    if second.sigma == 0 or first.sigma == math.inf:
         return second
     gain = first.sigma**2 / (first.sigma**2 + second.sigma**2)
     return Reading(first.values + gain * (second.values - first.values), second.sigma * math.sqrt(gain))

@@ -64,7 +64,9 @@ def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.
     tastes = scorer.tastes(block)
     gain = np.where(tastes.gain > 0, tastes.gain, np.float32(1))
     personal = _dots(person_vectors(scorer, block, tastes), people, scorer.factors, scorer.slots[items])
-    return tastes.offset[people] + gain[people] * np.append(scorer.base, np.float32(0))[items] + personal
+    return (
+        tastes.offset[people] + gain[people] * np.append(scorer.base, np.float32(scorer.unknown_base))[items] + personal
+    )
 
 
 def neighbours(scorer: Scorer, item: int) -> tuple[NDArray[np.int32], NDArray[np.float32]] | None:

@@ -31,6 +31,8 @@ class Scorer(ABC):
     # The shapes of a model's own arrays, in which "head" stands for the length of `head`.
     own_arrays: ClassVar[dict[str, tuple[int | str, ...]]] = {}
 
+    unknown_base = 0.0  # the `base` of an item outside the catalogue
+
     def __init__(self, arrays: Arrays, items: int) -> None:
         self.arrays: Arrays = {
             name: np.array(array, np.int32 if name == "head" else np.float32, order="C")

@@ -14,15 +14,16 @@ from hushrec.models.scorer import Arrays, Scorer, Tastes
 class MatrixFactorization(Scorer):
     name = "mf"
     predicts_ratings = True
-    own_arrays: ClassVar = {"mean": (1,), "ridge": (2,)}  # the ridge of a person's bias, and of their factors
+    # `ridge` is that of a person's bias, and that of their factors.
+    own_arrays: ClassVar = {"mean": (1,), "ridge": (2,), "unknown_base": (1,)}
 
     def __init__(self, arrays: Arrays, items: int) -> None:
         super().__init__(arrays, items)
-        rank = self.factors.shape[1]
+        rank, self.unknown_base = self.factors.shape[1], self.arrays["unknown_base"].item()
         self._ridge = np.repeat(self.arrays["ridge"], [1, rank]).astype(np.float64)
         # The last row is for unknown items, whose ratings still tell of the person's bias.
         self._table = np.zeros((items + 1, rank + 1), np.float32)
-        self._table[:-1, 0], self._table[self.head, 1:] = self.base, self.factors
+        self._table[:, 0], self._table[self.head, 1:] = np.append(self.base, self.unknown_base), self.factors
 
     @staticmethod
     def rounds(plan: Plan) -> Rounds[Arrays]:

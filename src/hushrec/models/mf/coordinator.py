@@ -25,10 +25,11 @@ _SMALL_SUMS = "how widely ratings and people vary"
 
 
 class Spreads(NamedTuple):
-    """Deviations of a rating's residual and of people's biases. Unmeasured, they trust a person's own mean."""
+    """Deviations of a rating's residual and of people's biases."""
 
     residual: float = 0.45
-    bias: float = 0.5
+    bias: float = 0.7
+    variance: float = 0.2  # of a residual; more than the square of its mean deviation, if people differ
 
     def ridge(self, rank: int) -> Matrix:
         return self.residual**2 * np.r_[self.bias**-2, [_FACTOR_RIDGE] * rank]
@@ -38,7 +39,9 @@ def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
     yield from count_people(plan)
     half = (high - low) / 2
     people, centre = yield from _mean_rating(plan, (low + high) / 2, half)
-    popularity = yield from measure_popularity(plan, people, Choice(rated_items.__name__, {}), most=0.4)
+    # Every item is asked about, so naming many is worth much of the budget.
+    least, most = (0.02, 0.4) if plan.items is not None else (0.45, 0.6)
+    popularity = yield from measure_popularity(plan, people, Choice(rated_items.__name__, {}), least, most)
     table, spreads = np.zeros((len(popularity.values), 1)), Spreads()
     if len(table):
         table, spreads = yield from _item_table(plan, people, popularity, {"centre": centre, "half": half})
@@ -48,6 +51,7 @@ def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
         "head": np.arange(len(table)),
         "factors": half * table[:, 1:],
         "mean": np.array([centre]),
+        "unknown_base": np.array([half * _unknown_bias(table[:, 0], floored(popularity))]),
         "ridge": spreads.ridge(1) * [1, half**2],
     }
 
@@ -67,7 +71,7 @@ def _item_table(
     size, (root_length, typical) = floored(popularity), _shape_of_histories(popularity, people)
     signal = float(np.clip(typical * plan.mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
     rank = int(np.clip(round(5.5 * np.sqrt(signal)), 1, _MOST_FACTORS))
-    shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, 14)))
+    shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, 12)))
     weights = (size / max(typical, size.min())) ** -_RARE_BOOST
     clear, length = np.maximum(popularity.values - popularity.sigma, 0) + 1e-9, 2 * root_length**2
     public = scale | {"weights": weights.astype(np.float32), "long_history": length}
@@ -91,9 +95,9 @@ def _item_table(
             "factor_bound": float(bound),
         }
         sums = {
-            "gradient": Sum(len(table), width + 2, plan.spend(0.97 * share), "items' biases and factors"),
+            "gradient": Sum(len(table), width + 2, plan.spend(0.96 * share), "items' biases and factors"),
             "moments": Sum(1, width**2, plan.spend(0.01 * share), _SMALL_SUMS),
-            "spreads": Sum(1, 3, plan.spend(0.02 * share), _SMALL_SUMS),
+            "spreads": Sum(1, 4, plan.spend(0.03 * share), _SMALL_SUMS),
         }
         readings = yield Round(item_gradients.__name__, public | state, sums)
 
@@ -109,7 +113,7 @@ def _item_table(
             measured = Reading(gradient[:, width + 1] / FACTOR_MASS_PART, sigma / FACTOR_MASS_PART)
             curvature[:, 1:] *= _relative_mass(measured, expected)[:, None]
         step, inverse = np.r_[1, [_FACTOR_STEP] * (width - 1)] / curvature, np.linalg.inv(root)
-        chance = (spreads.residual**2 / (size * root_length))[:, None] * curvature[:, :1] / curvature
+        chance = (spreads.variance / (size * root_length))[:, None] * curvature[:, :1] / curvature
         noise = (sigma * step) ** 2 * np.sum(inverse**2, axis=0)
         table = items.update(
             table / whitening @ root + step * (gradient[:, :width] @ inverse), noise, chance, spreads.residual
@@ -139,6 +143,15 @@ def _shape_of_histories(popularity: Reading, people: float) -> tuple[float, floa
     return root_length, max(squares / (root_length * people), 0.1)
 
 
+def _unknown_bias(biases: Matrix, size: Matrix) -> float:
+    """An unknown item is a rare one, so it gets the trend of biases at half the least popularity."""
+    if not len(size):
+        return 0.0
+    logs = np.log(size / size.min() * 2)
+    centred = logs - logs.mean()
+    return float(biases.mean() - logs.mean() * (centred @ biases) / (centred @ centred + 3))
+
+
 def _first_factors(biases: Matrix, log_popularity: Matrix, size: Matrix, rank: int) -> Matrix:
     """People differ most in how they take to well-rated and to popular items, so the first two start there."""
     start = np.c_[biases, log_popularity, np.random.default_rng(0).standard_normal((len(size), rank))][:, :rank]
@@ -151,15 +164,17 @@ def _variances(factors: Matrix, weights: Matrix) -> Matrix:
 
 
 def _unwhitening(variances: Matrix, ridge_per_rating: float) -> Matrix:
-    """People's factors are shrunk by the ridge, most on weak axes. Items make up half of that, in logarithms."""
-    return np.minimum((1 + np.sqrt(1 + 4 * ridge_per_rating / variances)) / 2, 10) ** 0.25
+    """People's factors are shrunk by the ridge, most on weak axes. Items make up for part of that."""
+    return np.minimum((1 + np.sqrt(1 + 4 * ridge_per_rating / variances)) / 2, 10) ** 0.2
 
 
 def _spreads(sums: Reading, people: float) -> Spreads:
-    (residuals, half_count, biases), pretend, guess = sums.values[0], 3 * sums.sigma + 1e-9, Spreads()
-    residual = (residuals + pretend * guess.residual) / (max(2 * half_count, 0) + pretend)
-    bias = (biases + pretend * guess.bias) / (people + pretend)
-    return Spreads(float(np.clip(residual, 0.02, 1)), float(np.clip(bias, max(residual / 4, 0.01), 1)))
+    """The residual's is two deviations of the noise too low, so that in doubt a model is each person's own mean."""
+    (residuals, half_count, biases, squares), doubt = sums.values[0], 2 * sums.sigma + 1e-9
+    count = max(2 * half_count, 0) + doubt
+    residual = float(np.clip((residuals - doubt) / count, 0.01, 1))
+    bias = (biases + doubt * Spreads().bias) / (people + doubt)
+    return Spreads(residual, float(np.clip(bias, residual / 4, 1)), max((squares - doubt) / count, residual**2))
 
 
 def _mass(measured: Reading, popularity: Reading, weights: Matrix) -> Matrix:

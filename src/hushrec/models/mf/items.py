@@ -8,7 +8,7 @@ Matrix = NDArray[np.float64]
 # Variances here are in units of the variance of a rating's residual, so they suit any use of the scale.
 _DRIFT = 3e-3  # how far an item's best value moves between rounds
 _BIAS_PRIOR, _FACTOR_PRIOR = (0.055, 0.11), (0.017, 0.018)  # variance across items: a guess, and its deviation
-_LEAST_VARIANCE = 1.7e-4
+_LEAST_VARIANCE = 6e-4
 _TREND_VARIANCE = 0.055
 
 

@@ -51,7 +51,7 @@ def gradients(
     """
     people, width = len(starts) - 1, table.shape[1]
     cells, residuals = np.empty((len(items), width + 2), np.float32), ratings.copy()
-    factors, spreads = np.zeros((people, width - 1), np.float32), np.zeros((people, 3), np.float32)
+    factors, spreads = np.zeros((people, width - 1), np.float32), np.zeros((people, 4), np.float32)
     inverse, person = np.empty((width, width)), np.empty(width, np.float32)
     for number in range(people):
         own = slice(starts[number], starts[number + 1])
@@ -67,7 +67,8 @@ def gradients(
             freedom += inverse[axis, axis] * ridge[axis]
         variance = (squares + _PRIOR_RATINGS * spread**2) / (freedom + _PRIOR_RATINGS)
         if count > 1:
-            spreads[number, 0], spreads[number, 1] = min(np.sqrt(squares / max(freedom, 1e-3)), 1.0), 0.5
+            own_variance = min(squares / max(freedom, 1e-3), 1.0)
+            spreads[number, 0], spreads[number, 1], spreads[number, 3] = np.sqrt(own_variance), 0.5, own_variance
         spreads[number, 2] = min(np.sqrt(person[0] ** 2 + variance * inverse[0, 0]), 1.0)
         for axis in range(1, width):
             factors[number, axis - 1] = person[axis] * whitening[axis]
@@ -91,7 +92,7 @@ def gradients(
         mass, factor_mass = MASS_PART * usual_length, FACTOR_MASS_PART * usual_length * factor_mass
         weight_squares = _dot(weight, weight)
         length = np.sqrt(_dot(pulls.ravel(), pulls.ravel()) + weight_squares * (mass**2 + factor_mass**2))
-        scale = np.float32(1 / max(length, usual_length * np.sqrt(max(weight_squares, least_weight))))
+        scale = np.float32(1 / max(length, usual_length * np.sqrt(max(float(weight_squares), least_weight))))
         for row in range(count):
             for axis in range(width):
                 own_cells[row, axis] = pulls[axis, row] * scale

@@ -29,7 +29,7 @@ class Subspace:
         first, noise = self._variance == np.inf, reading.sigma**2 + 1e-12
 
         # A Kalman filter. Earlier readings count for half, since they answered other probes.
-        gain = 1.0 if first or reading.sigma == 0 else 2 * self._variance / (2 * self._variance + noise)
+        gain = 1.0 if first else 2 * self._variance / (2 * self._variance + noise)
         variance = noise if first else (1 - gain) ** 2 * self._variance + gain**2 * noise
         estimate = self._estimate + gain * (_apart_from(reading.values, mass) - self._estimate)
 
@@ -51,7 +51,7 @@ class Subspace:
         from_chance = self._chance * np.average(reliability, weights=mass * self._weights)
         self.trust = np.maximum(1 - (0.7 * from_privacy + 1.3 * from_chance) / power, 0)
         # Where people's choices are independent, the strongest axis reaches about 1 by this measure.
-        self.evidence = power.max() / (1.3 * from_privacy + 3 * from_chance)
+        self.evidence = power.max() / (1.3 * from_privacy + 4 * from_chance)
 
         self.axes = _orthonormal(shifted * kept(np.sum(estimate**2, axis=0)), mass)
         self.probes = self.axes * (strengths / strengths[0]) ** -0.35  # weak axes get more of people's length
