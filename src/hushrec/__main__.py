@@ -1,3 +1,3 @@
-from hushrec.cli.main import main
+from hushrec.cli.main import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -1,5 +1,6 @@
 """Run one command, and turn the errors that users can cure into messages."""
 
+import gc
 import logging
 import os
 import sys
@@ -7,6 +8,17 @@ from collections.abc import Sequence
 
 from hushrec.cli.arguments import build_parser
 from hushrec.errors import HushrecError
+
+
+def program() -> int:
+    """`main`, for a process of its own. Imports make many objects and no garbage, and looking for it, then and
+    at exit, took a quarter of a short run.
+    """
+    gc.set_threshold(500_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

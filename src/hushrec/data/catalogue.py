@@ -94,10 +94,15 @@ def _layout(table: Table) -> Layout:
         titles = [names.index(name) for name in _TITLE_NAMES if name in names]
         return Layout({"item": items[0]} | ({"title": titles[0]} if titles else {}), header=True)
     if len(names) == 1:
-        return Layout({"item": 0}, header=not table.is_text)
+        return Layout({"item": 0}, header=not table.is_text or _is_word_above_numbers(table.frame.to_series()))
     if not items and (table.separator == "::" or PurePath(table.name).name == "u.item"):
         return Layout({"item": 0, "title": 1}, header=False)
     raise InputError(
         f"{table.name} does not say which column holds the item ids. Give it a header in which that column is"
         " named `item`, and any titles `title`."
     )
+
+
+def _is_word_above_numbers(cells: pl.Series) -> bool:
+    is_number = cells.str.contains(r"^\s*\d+\s*$").drop_nulls()
+    return len(is_number) > 1 and not is_number[0] and is_number[1:].all()

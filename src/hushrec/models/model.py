@@ -80,6 +80,8 @@ class Model:
         """`recommend`, a few thousand people at a time, so that the result need not fit in memory."""
         check_length(n)
         log = read_history(history, columns, encoding)
+        if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
+            _notes.warning("The history has no ratings, which this model needs, so these are the popular items.")
         histories, ids = self._histories(log), self.catalogue.ids_as(log.item_type)
         ranker, n = self._ranker(only, exclude, encoding), max(min(n, len(ids)), 1)
 

@@ -1,7 +1,6 @@
 """The rounds of `topn`: popularity first, then noisy subspace iteration on the items that can afford it."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hushrec.models.census import POPULARITY, Choice, averaged, count_people, floored, measure_popularity
 from hushrec.models.likes import find_min_rating

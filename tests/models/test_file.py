@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from safetensors.numpy import save_file
+
+import hushrec
+from hushrec.models import file
+from hushrec.models.registry import MODELS
+
+FORMATS = Path(__file__).parents[1] / "formats"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "model").write_bytes((FORMATS / "topn-1.safetensors").read_bytes())
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_models_of_format_1_give_the_answers_that_they_gave(name):
+    expected = json.loads((FORMATS / "answers-1.json").read_text())[name]
+    model = hushrec.load(FORMATS / f"{name}-1.safetensors")
+    lists = model.recommend({0: 5, 8: 4, 1: 1}, 5)
+    assert lists["title"].to_list() == expected["titles"]
+    assert lists["score"].to_list() == pytest.approx(expected["scores"], rel=1e-4)
+    assert (model.privacy.epsilon, model.privacy.delta, model.scale) == (5, 1e-7, (1, 5))
+
+
+def test_a_ledger_of_format_1_keeps_its_runs_and_cap(tmp_path):
+    (tmp_path / "ledger").write_bytes((FORMATS / "ledger-1.sqlite").read_bytes())
+    balance = hushrec.budget("ledger")
+    assert (balance.runs, balance.cap, balance.epsilon_spent) == (3, 10, pytest.approx(9.357, abs=1e-3))
+    with pytest.raises(hushrec.BudgetError):
+        hushrec.train(pl.DataFrame({"user": [1], "item": [1]}), epsilon=5, ledger="ledger")
+
+
+def test_any_cut_or_changed_byte_is_refused(saved):
+    whole, random = saved.read_bytes(), np.random.default_rng(0)
+    for place in [0, 7, 8, len(whole) - 1, *random.integers(len(whole), size=200)]:
+        changed = whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]
+        for content in (whole[:place], changed):
+            saved.write_bytes(content)
+            with pytest.raises(hushrec.InputError, match=r"damaged|newer"):
+                hushrec.load(saved)
+
+
+def test_another_safetensors_file_is_refused():
+    save_file({"weights": np.zeros(3)}, "other")
+    with pytest.raises(hushrec.InputError, match="not a hushrec model"):
+        hushrec.load("other")
+
+
+def test_a_newer_format_is_refused(saved):
+    metadata, catalogue, arrays = file.read(saved)
+    file.write(saved, metadata | {"format": file.FORMAT_VERSION + 1}, catalogue, arrays)
+    with pytest.raises(hushrec.InputError, match="newer"):
+        hushrec.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"), [("head", lambda a: a + 10**6), ("factors", lambda a: a[1:]), ("base", lambda a: a * np.nan)]
+)
+def test_arrays_that_do_not_fit_are_refused_even_with_a_right_checksum(saved, name, change):
+    metadata, catalogue, arrays = file.read(saved)
+    file.write(saved, metadata, catalogue, arrays | {name: change(arrays[name])})
+    with pytest.raises(hushrec.InputError, match="the array"):
+        hushrec.load(saved)
