@@ -67,7 +67,7 @@ def gradients(
             freedom += inverse[axis, axis] * ridge[axis]
         variance = (squares + _PRIOR_RATINGS * spread**2) / (freedom + _PRIOR_RATINGS)
         if count > 1:
-            own_variance = min(squares / max(freedom, 1e-3), 1.0)
+            own_variance = min(float(squares) / max(freedom, 1e-3), 1.0)
             spreads[number, 0], spreads[number, 1], spreads[number, 3] = np.sqrt(own_variance), 0.5, own_variance
         spreads[number, 2] = min(np.sqrt(person[0] ** 2 + variance * inverse[0, 0]), 1.0)
         for axis in range(1, width):
