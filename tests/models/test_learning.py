@@ -113,3 +113,12 @@ def test_where_there_is_nothing_to_learn_nothing_is_lost(ratings, films, epsilon
     found = hushrec.evaluate(log, model="mf", epsilon=epsilon, items=films, scale=(1, 5)).results
     assert found["private"]["rmse"] < 1.01 * found["own_mean"]["rmse"]
     assert len(hushrec.train(log.drop("rating"), epsilon=epsilon, items=films).scorer.head) == 0
+
+
+@pytest.mark.parametrize(("people", "items"), [(14, 2), (27, 7), (742, 3)])
+def test_mf_stays_on_the_scale_when_everyone_rates_the_same_few_items(people, items):
+    stars = np.random.default_rng(0).integers(1, 6, people * items)
+    log = pl.DataFrame({"user": np.arange(len(stars)) // items, "item": np.arange(len(stars)) % items, "rating": stars})
+    model = hushrec.train(log, model="mf", epsilon=math.inf, scale=(1, 5), items=range(100))
+    assert np.abs(model.scorer.factors).max() <= 4
+    assert (model.predict(log, log)["prediction"] - stars).std() < stars.std()

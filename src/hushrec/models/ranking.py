@@ -74,11 +74,12 @@ def neighbours(scorer: Scorer, item: int) -> tuple[NDArray[np.int32], NDArray[np
 
     It is the cosine, shrunk for short vectors, whose direction is mostly noise or a guess from popularity.
     """
-    if scorer.slots[item] < 0 or not scorer.factors[scorer.slots[item]].any():
+    slot, squares = scorer.slots[item], np.einsum("ij,ij->i", scorer.factors, scorer.factors, dtype=np.float64)
+    if slot < 0 or squares[slot] < 1e-24:
         return None
-    target, squares = scorer.factors[scorer.slots[item]], np.sum(scorer.factors**2, axis=1)
     typical = np.average(squares, weights=np.maximum(scorer.popularity[scorer.head], 1e-9))
-    return scorer.head, scorer.factors @ target / np.sqrt((squares + typical / 2) * (target @ target))
+    cosines = scorer.factors @ scorer.factors[slot] / np.sqrt((squares + typical / 2) * squares[slot])
+    return scorer.head, cosines.astype(np.float32)
 
 
 def reasons(scorer: Scorer, block: Histories, tastes: Tastes, items: np.ndarray, count: int) -> NDArray[np.int32]:

@@ -18,6 +18,7 @@ from hushrec.privacy.budget import Reading
 
 _MOST_FACTORS = 16
 _RARE_BOOST = 0.25  # people weigh an item by its popularity to the minus this
+_LONGEST_ROW = 2.0  # no item can move a usual person by more than the width of the scale
 _FACTOR_RIDGE = 0.77
 _FACTOR_SIZE = 0.625  # of a whitened factor in the gradient, beside 1 for the bias
 _FACTOR_STEP = 0.83
@@ -70,7 +71,9 @@ def _item_table(
 ) -> Rounds[tuple[Matrix, Spreads]]:
     size, (root_length, typical) = floored(popularity), _shape_of_histories(popularity, people)
     signal = float(np.clip(typical * plan.mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
-    rank = int(np.clip(round(5.5 * np.sqrt(signal)), 1, _MOST_FACTORS))
+    # Even with no noise, factors need several ratings each, and several items each among those that people rate.
+    affordable = min(5.5 * np.sqrt(signal), typical * root_length / 4, people * root_length / typical / 3)
+    rank = int(np.clip(round(affordable), 1, _MOST_FACTORS))
     shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, 12)))
     weights = (size / max(typical, size.min())) ** -_RARE_BOOST
     clear, length = np.maximum(popularity.values - popularity.sigma, 0) + 1e-9, 2 * root_length**2
@@ -119,6 +122,7 @@ def _item_table(
             table / whitening @ root + step * (gradient[:, :width] @ inverse), noise, chance, spreads.residual
         )
         table[:, 1:] *= _unwhitening(_variances(table[:, 1:], clear), spreads.ridge(1)[1] / length)
+        table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True) / _LONGEST_ROW, 1)
     return table, spreads
 
 
