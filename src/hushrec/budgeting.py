@@ -22,5 +22,7 @@ def budget(
             raise InputError("--delta is part of a cap. Give --cap too, or leave it out.")
         accounts.create(None if cap is None else Cap(cap, DELTA if delta is None else delta))
     elif cap is not None:
-        accounts.set_cap(Cap(cap, accounts.balance().delta if delta is None else delta))
+        before = accounts.balance()
+        usual_delta = DELTA if before.cap is None else before.delta
+        accounts.set_cap(Cap(cap, usual_delta if delta is None else delta))
     return accounts.balance(delta)

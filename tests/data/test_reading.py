@@ -1,4 +1,5 @@
 import math
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ def written(text, name="log.csv", encoding="utf-8"):
         ("a.csv", "user, item, rating\nu1, 007, 4\n u1, 7, 2.5\nNA , 7, 1\n", None),
         ("a.tsv", "user_id:token\titem_id:token\trating:float\nu1\t007\t4\nu1\t7\t2.5\nNA\t7\t1\n", None),
         ("a.csv", "user;item;rating\nu1;007;4\nu1;7;2.5\nNA;7;1\n", None),
+        ("a.tsv", '"user"\t"item"\trating\tnote\n"u1"\t"007"\t4\t"so\nu1\t7\t2.5\t\nNA\t7\t1\tgood"\n', None),
         ("ratings.dat", "u1::007::4::1\nu1::7::2.5::2\nNA::7::1::3\n", None),
         ("u.data", "u1\t007\t4\t1\nu1\t7\t2.5\t2\nNA\t7\t1\t3\n", None),
         ("a.csv", "007,u1,x,4\n7,u1,x,2.5\n7,NA,x,1\n", "item,user,_,rating"),
@@ -66,6 +68,8 @@ def test_frames_and_parquet_give_the_same_rows():
         ("1,2,3,4\n", None, "--columns"),
         ("1\t2\t3\t4\n", None, "--columns"),
         ("1::2::3\n", None, "--columns"),
+        ("user:077,item:5,4\n", None, "--columns"),
+        ("eve,a|b|c\nann,d|e\n", "user,item", "more than one kind of separator"),
         ("user,rating\n1,2\n", None, "no item column"),
         ("user,customer_id,item\n1,2,3\n", None, "'user' and 'customer_id' could each be the user"),
         ("movieId,userId\n1,2\n", "user,item", "swaps people and items"),
@@ -149,3 +153,22 @@ def test_ids_come_back_as_given():
         log = pl.DataFrame({"user": ids, "item": ids})
         lists = hushrec.train(log, epsilon=math.inf).recommend(log)
         assert sorted(lists.select("user", "item").rows()) == sorted((a, b) for a in ids for b in ids if a != b)
+
+
+@pytest.mark.parametrize("first", ["alice,Time,5", "alice,book,5", "alice,Book: mine,5", "alice,x,rating"])
+def test_a_first_line_is_never_published(first):
+    name = written(f"{first}\nbob,7,4\n")
+    assert len(hushrec.read(name, columns="user,item,rating")) == 1 + first.endswith("5")
+    hushrec.train(name, columns="user,item,rating", epsilon=1, items=[7], output="model")
+    assert b"alice" not in Path("model").read_bytes()
+
+
+def test_decimal_ids_are_whole_numbers():
+    assert cleaned(hushrec.read(pd.DataFrame({"user": [1], "item": [Decimal("10.00")]}))) == {(1, "10"): None}
+    with pytest.raises(InputError, match="row 2"):
+        hushrec.read(pd.DataFrame({"user": [1, 2], "item": [Decimal(10), Decimal("7.25")]}))
+
+
+def test_columns_cannot_change_a_log_that_was_read(ratings):
+    with pytest.raises(InputError, match="read already"):
+        hushrec.train(hushrec.read(ratings), epsilon=1, columns="timestamp,item")

@@ -2,6 +2,8 @@
 
 import json
 import math
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -12,7 +14,7 @@ from safetensors import safe_open
 
 import hushrec
 from hushrec.models.registry import MODELS
-from hushrec.privacy import noise
+from hushrec.privacy import noise, selection
 from hushrec.trust import central
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
@@ -121,44 +123,57 @@ def test_a_saved_model_gives_the_same_answers(model, history):
     )
 
 
-def test_the_file_holds_no_person_and_no_exact_count(train, films, ratings, tmp_path):
+@pytest.mark.parametrize("items", [None, range(160)])
+def test_the_file_holds_no_person_and_no_exact_count(train, items, ratings, tmp_path):
     log = ratings.filter(pl.col("user") < 3571).with_columns(user=pl.format("person-{}", "user"))
-    train(log, items=films, output="model")
+    train(log, items=items, output="model")
     assert b"person-" not in (tmp_path / "model").read_bytes()
     with safe_open("model", "numpy") as file:
         metadata = json.loads(file.metadata()["hushrec"])
         shapes = {size for name, tensor in file.get_tensors().items() if name != "catalogue" for size in tensor.shape}
-    assert max(shapes) == len(films)
+    assert max(shapes) <= 160
     text = json.dumps({**metadata, "sha256": None, "privacy": {**metadata["privacy"], "shares": None}}).replace(",", "")
     assert "3571" not in text
     assert str(len(log)) not in text
 
 
-def test_the_data_reach_the_model_only_through_sums(train, films, ratings, monkeypatch):
-    """With the same totals and the same noise, another log gives the same model and statement."""
+@pytest.mark.parametrize("items", [None, range(160)])
+def test_the_data_reach_the_model_only_through_sums(train, items, ratings, monkeypatch):
+    """With the same totals and the same noise, a log of one person gives the same model and statement."""
     sums, add_up = [], central.add_up
     monkeypatch.setattr(noise, "gaussian", lambda shape, deviation: np.full(shape, int(deviation)))
     monkeypatch.setattr(central, "add_up", lambda *arguments: sums.append(add_up(*arguments)) or sums[-1])
-    first = train(ratings, items=films)
+    first = train(ratings, items=items)
     monkeypatch.setattr(central, "add_up", lambda *_: sums.pop(0))
-    second = train(ratings.head(3), items=films)
+    second = train(pl.DataFrame({"user": 0, "item": [*map(str, range(160)), "last"], "rating": 1}), items=items)
     assert same_arrays(first, second)
     assert first.inspect() == second.inspect()
 
 
-def test_the_noise_that_is_drawn_is_what_the_ledger_was_charged(train, films, ratings, monkeypatch):
-    costs, gaussian = [], noise.gaussian
+@pytest.mark.parametrize(("epsilon", "items"), [(0.01, range(160)), (0.5, None), (8, None), (8, range(160))])
+def test_the_noise_that_is_drawn_is_what_the_ledger_was_charged(train, ratings, monkeypatch, ledger, epsilon, items):
+    grids, deviations, slacks = [], [], []
 
-    def counted(shape, deviation):
+    def spy(module, name, note):
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *arguments: (note(*arguments), original(*arguments))[1])
+
+    def drawn(shape, deviation):
         assert hushrec.budget().runs == 1
-        costs.append((2**24 / deviation) ** 2)
-        return gaussian(shape, deviation)
+        deviations.append(deviation)
 
-    monkeypatch.setattr(noise, "gaussian", counted)
-    statement = train(ratings, items=films, epsilon=100).privacy
-    mu = 1 / get_sigma_gaussian(100, 0.9e-7)
-    assert sum(costs) == pytest.approx(mu**2, rel=1e-6)
+    spy(noise, "gaussian", drawn)
+    spy(central, "add_up", lambda current, histories, items, steps, *_: grids.extend(steps.values()))
+    spy(selection, "Selection", slacks.append)
+    statement = train(ratings, items=items, epsilon=epsilon).privacy
+    with closing(sqlite3.connect(ledger)) as database:
+        mu_squared, slack = database.execute("SELECT mu_squared, slack FROM runs").fetchone()
+    assert mu_squared == pytest.approx(get_sigma_gaussian(epsilon, 0.9e-7) ** -2, rel=1e-6)
+    assert sum((grid / deviation) ** 2 for grid, deviation in zip(grids, deviations, strict=True)) == pytest.approx(
+        mu_squared, rel=1e-6
+    )
     assert sum(statement.shares.values()) == pytest.approx(1)
+    assert sum(slacks) == slack == (0 if items else 1e-7 * 0.001)
 
 
 def test_without_noise_the_model_is_the_same_for_any_row_order_and_threads(train, ratings, monkeypatch):

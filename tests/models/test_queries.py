@@ -95,10 +95,11 @@ def test_sums_are_identical_for_any_blocks_and_threads(recorded, threads, block_
             assert np.array_equal(total, expected[name]), (current.query, name)
 
 
-def test_a_query_that_fails_on_someone_loses_only_them(monkeypatch):
+@pytest.mark.parametrize("error", [np.linalg.LinAlgError, TypeError, RuntimeWarning])
+def test_a_query_that_fails_on_someone_loses_only_them(monkeypatch, error):
     def fragile(block):
         if 13 in block.items:
-            raise np.linalg.LinAlgError("singular")
+            raise error
         return {"count": Cells.dense(np.ones((block.people, 1)))}
 
     monkeypatch.setitem(QUERIES, "fragile", fragile)

@@ -118,3 +118,17 @@ def test_a_killed_run_keeps_its_charge_and_the_old_model(ratings, tmp_path, mome
     assert subprocess.run([sys.executable, "-c", program]).returncode == -9
     assert hushrec.budget().epsilon_spent == 2
     assert (tmp_path / "model").read_bytes() == b"the old model"
+
+
+def test_a_cap_does_not_inherit_a_runs_loose_delta():
+    charge(0.1, 0.01)
+    assert hushrec.budget(cap=5).delta == 1e-7
+    hushrec.budget(cap=5, delta=1e-6)
+    assert hushrec.budget(cap=6).delta == 1e-6
+
+
+def test_a_cap_that_is_short_only_of_slack_says_so():
+    hushrec.budget(cap=50)
+    charge(1)
+    with pytest.raises(BudgetError, match="give --items"):
+        Ledger().charge(Cost.gaussian(1, 1e-4, selects_items=True), "topn", "central")

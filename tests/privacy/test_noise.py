@@ -1,6 +1,8 @@
 """Each statistical test here fails by chance less than once in a million runs."""
 
+import functools
 import math
+import operator
 import os
 import random
 import subprocess
@@ -78,9 +80,19 @@ def test_seeding_other_generators_does_not_repeat_the_noise():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_private_runs_differ(ratings, films, model):
-    first, second = (hushrec.train(ratings, model=model, epsilon=5, items=films, scale=(1, 5)) for _ in range(2))
-    assert np.mean(first.scorer.popularity != second.scorer.popularity) > 0.9
+@pytest.mark.parametrize("items", [None, range(160)])
+def test_private_runs_differ(ratings, model, items):
+    runs = (hushrec.train(ratings, model=model, epsilon=5, items=items, scale=(1, 5)) for _ in range(2))
+    first, second = (set(run.scorer.popularity) for run in runs)
+    assert len(first & second) < len(first) / 4
+
+
+def test_keys_are_of_128_bits(monkeypatch):
+    keys, cipher = [], noise.AESCounter
+    monkeypatch.setattr(noise, "AESCounter", lambda key: keys.append(key) or cipher(key=key))
+    for _ in range(64):
+        noise.gaussian((1,), 4)
+    assert functools.reduce(operator.or_, keys) == 2**128 - 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

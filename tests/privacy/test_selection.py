@@ -39,6 +39,21 @@ def test_all_looks_together_let_a_lone_persons_items_through_within_the_slack():
     assert 0 < leaks <= stats.binom.isf(1e-7, trials, slack)
 
 
+def test_survivors_readings_have_the_stated_noise():
+    """Fails by chance less than once in a million runs."""
+    chooser, total = selection.Selection(1e-9), np.full((50_000, 1), 1000 * MOST_STEPS)
+    low, high = stats.chi2.interval(1 - 1e-7, len(total))
+    for sigma in (6, 3, 4):
+        values, stated = chooser.look(total, Release(sigma, MOST_STEPS))[1]
+        assert low < np.sum(((values - 1000) / stated) ** 2) < high
+
+
+def test_a_long_history_votes_for_a_limited_number_of_items():
+    log = pl.DataFrame({"user": 1, "item": range(3 * selection.MOST_VOTES)})
+    popularity = hushrec.train(log, model="popular", epsilon=math.inf).scorer.popularity
+    assert np.count_nonzero(popularity) == selection.MOST_VOTES
+
+
 def test_an_item_without_votes_never_survives_and_looks_are_limited():
     chooser, total = selection.Selection(0.9), np.zeros((1_000_000, 1), np.int64)
     total[7] = 1000 * MOST_STEPS

@@ -37,10 +37,9 @@ def _without_infinity(value: Any) -> Any:
 
 def check_output(output: str | None, *inputs: str | None) -> None:
     from hushrec.data.output import check_writable
-    from hushrec.privacy.ledger import Ledger
 
     if output is not None:
-        check_writable(output, [Ledger().path, *filter(None, inputs)])
+        check_writable(output, filter(None, inputs))
 
 
 def emit(parts: Iterable["pl.DataFrame"], output: str | None) -> None:

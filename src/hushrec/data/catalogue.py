@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.columns import Layout, plain, usual_role
+from hushrec.data.columns import ROLES, Layout, plain, usual_role
 from hushrec.data.tables import Source, Table, open_table
 from hushrec.data.values import encode_ids
 from hushrec.defaults import ENCODING
@@ -83,6 +83,12 @@ def read_catalogue(source: Source, encoding: str = ENCODING) -> Catalogue:
 
 
 def _layout(table: Table) -> Layout:
+    is_movielens_log = table.separator == "::" and len(table.names) == len(ROLES)
+    if is_movielens_log or (len(table.names) > 1 and "user" in map(usual_role, table.names)):
+        raise InputError(
+            f"{table.name} has a column of people, so it is a log and not a list of items. A list for --items is"
+            " published, and must not be made from people's histories."
+        )
     names = [plain(name) for name in table.names]
     items = [position for position, name in enumerate(table.names) if usual_role(name) == "item"]
     # Beside an id, a column such as `artist` describes the item.

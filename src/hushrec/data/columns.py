@@ -27,15 +27,17 @@ _MOVIELENS_100K_FILES = r"u\.data|u[1-5ab]\.(base|test)"
 class Layout(NamedTuple):
     positions: dict[str, int]
     header: bool
+    by_position: bool = False
 
     def label(self, table: Table, role: str) -> str:
+        """This is published. A first line that was only inferred to be a header may hold someone's id."""
         position = self.positions[role]
-        return f"the column {table.names[position]!r}" if self.header else f"column {position + 1}"
+        return f"column {position + 1}" if self.by_position else f"the column {table.names[position]!r}"
 
 
 def plain(name: str) -> str:
     """`User-ID`, `userId` and `user_id:token` are one name."""
-    return re.sub(r"[\W_]", "", name.partition(":")[0]).lower()
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name).lower()
 
 
 def usual_role(name: str) -> str | None:
@@ -54,6 +56,11 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     for role in ("item",) if one_person else ("user", "item"):
         if role not in layout.positions:
             raise InputError(f"{table.name} has no {role} column. {_cure(table)}")
+    if not layout.header and table.separator_in_doubt:
+        raise InputError(
+            f"{table.name} has no header, and its first line holds more than one kind of separator. Add a header"
+            " line, such as user,item,rating, with the one that divides the columns."
+        )
     return layout
 
 
@@ -88,7 +95,9 @@ def _by_position(table: Table, names: Sequence[str], roles: Sequence[str]) -> La
         raise InputError(f"--columns lists {len(names)} columns, but {table.name} has {len(table.names)}.")
     for role, position in positions.items():
         _refuse_swap(table, role, position)
-    return Layout(positions, header=not table.is_text or any(map(usual_role, table.names)))
+    # An item may really be called `book`, so its cell alone does not make a header.
+    named_so = any(usual_role(table.names[position]) == role != "item" for role, position in positions.items())
+    return Layout(positions, header=not table.is_text or named_so, by_position=True)
 
 
 def _by_given_names(table: Table, names: Sequence[str], roles: Sequence[str]) -> Layout:

@@ -84,7 +84,7 @@ class Log:
 def read(data: Source, *, columns: Columns = None, encoding: str = ENCODING) -> Log:
     """Read a log from a CSV, TSV, `::` or Parquet file, or from a pandas, Polars or Arrow table."""
     if isinstance(data, Log):
-        return data
+        return _as_read(data, columns)
     log = _from_table(open_table(data, encoding), columns, ROLES, one_person=False)
     if not len(log):
         raise InputError(f"{log.origin.name} has a header but no rows.")
@@ -94,13 +94,19 @@ def read(data: Source, *, columns: Columns = None, encoding: str = ENCODING) -> 
 def read_history(data: Source, columns: Columns = None, encoding: str = ENCODING, roles: Sequence[str] = ROLES) -> Log:
     """Like `read`, but it may be empty, or be one person's: a list of items, or a dict from item to rating."""
     if isinstance(data, Log):
-        return data
+        return _as_read(data, columns)
     if isinstance(data, list | tuple | set | Mapping):
         frame = pl.DataFrame({"item": pl.Series(list(data), strict=False)})
         if isinstance(data, Mapping):
             frame = frame.with_columns(rating=pl.Series(list(data.values()), strict=False))
         data, columns = frame, None
     return _from_table(open_table(data, encoding), columns, roles, one_person=True)
+
+
+def _as_read(log: Log, columns: Columns) -> Log:
+    if columns is not None:
+        raise InputError("This log has been read already, so `columns` would change nothing. Give it to `read`.")
+    return log
 
 
 def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_person: bool) -> Log:

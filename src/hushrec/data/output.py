@@ -46,6 +46,8 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
             raise InputError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
         if exists and not os.access(target, os.W_OK):
             raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
+        if exists and _is_database(target):
+            raise InputError(f"Cannot write {path}: it is a database, such as a ledger. Choose another name.")
         with draft.open("xb") as file:
             try:
                 if exists:
@@ -56,6 +58,11 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 def write_table(parts: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:

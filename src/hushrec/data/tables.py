@@ -45,6 +45,7 @@ class Table:
     frame: pl.DataFrame
     separator: str | None = None
     first_line: int = 1
+    separator_in_doubt: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -105,15 +106,17 @@ def _from_text(name: str, content: bytes, encoding: str) -> Table:
         raise InputError(f"{name} is empty.")
     blank_lines = content.count(b"\n", 0, min(len(content), MOST_HEADER_BYTES) - len(head))
     first_line = head.partition(b"\n")[0]
-    separator = next((s for s in (b"\t", b"::") if s in first_line), max(b",", b";", b"|", key=first_line.count))
+    present = [separator for separator in (b"\t", b"::", b",", b";", b"|") if separator in first_line] or [b","]
+    separator = present[0] if present[0] in (b"\t", b"::") else max(present, key=first_line.count)
     if len(first_line) == MOST_HEADER_BYTES or first_line.count(separator) >= MOST_COLUMNS:
         raise InputError(f"{name}, line 1: a line may have {MOST_COLUMNS:,} columns and 1 MiB at most.")
     if b"\r" in first_line.rstrip():
         raise InputError(f"{name} ends its lines with a bare carriage return. Save it with Unix or Windows line ends.")
 
-    byte, quote = separator, '"'
+    # Only CSV has rules for quotes. Elsewhere one person's stray quote would swallow other people's lines.
+    byte, quote = separator, '"' if separator in (b",", b";") else ""
     if separator == b"::":
-        content, byte, quote = content.replace(separator, _UNIT_SEPARATOR), _UNIT_SEPARATOR, ""
+        content, byte = content.replace(separator, _UNIT_SEPARATOR), _UNIT_SEPARATOR
     try:
         frame = pl.read_csv(
             content,
@@ -125,8 +128,10 @@ def _from_text(name: str, content: bytes, encoding: str) -> Table:
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(_malformed(name, content, byte.decode(), quote) or f"{name}: {_summary(error)}") from error
+    if not quote and b'"' in content:
+        frame = frame.select(pl.all().str.replace(r'^"([^"]*)"$', "$1"))
     names = [(cell or "").strip() for cell in frame.row(0)]
-    return Table(name, names, frame, separator.decode(), 1 + blank_lines)
+    return Table(name, names, frame, separator.decode(), 1 + blank_lines, len(present) > 1)
 
 
 def _as_utf8(name: str, content: bytes, encoding: str) -> bytes:

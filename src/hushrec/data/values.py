@@ -39,6 +39,10 @@ def _id_column(column: pl.Series, origin: Origin, role: str) -> pl.Series:
         if (bad := (column != column.floor()) | (column.abs() >= exact)).any():
             _refuse(origin, bad, column, f"the {role} id must be text or an exact whole number")
         return column.cast(pl.Int64)
+    if column.dtype.is_decimal():  # as text, one id with a fraction would add zeros to everyone's
+        if (bad := column != column.cast(pl.Int128)).any():
+            _refuse(origin, bad, column, f"the {role} id must be text or a whole number")
+        return column.cast(pl.Int128).cast(pl.String)
     if column.dtype.is_integer():
         return column
     try:

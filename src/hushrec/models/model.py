@@ -111,7 +111,7 @@ class Model:
     ) -> pl.DataFrame:
         """For each row of `pairs`, in its order: user, item, prediction. Only `mf` predicts on a rating scale."""
         log = read_history(history, columns, encoding)
-        asked = read_history(pairs, columns, encoding, roles=("user", "item"))
+        asked = read_history(pairs, None if isinstance(pairs, Log) else columns, encoding, roles=("user", "item"))
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
             raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
         if not self.scorer.predicts_ratings:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_FLOOR, Context
 from pathlib import Path
@@ -57,7 +57,9 @@ class Ledger:
     """The named ledger, else that of $HUSHREC_LEDGER, else the one in the user's data directory."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        name = os.environ.get("HUSHREC_LEDGER") or None if path is None else path
+        name = os.environ.get("HUSHREC_LEDGER") if path is None else path
+        if name == "":
+            raise BudgetError("The ledger's name, in --ledger or $HUSHREC_LEDGER, is empty. Give one, or unset it.")
         self.named = name is not None
         self.path = (user_data_path("hushrec") / "ledger.sqlite" if name is None else Path(name)).absolute()
 
@@ -103,6 +105,8 @@ class Ledger:
             reason = "--epsilon inf is not private, and a ledger with a cap refuses it"
         elif cap.delta == 0 and cost.delta > 0:
             reason = "a cap with delta 0 takes pure-epsilon runs only"
+        elif cap.admits([*runs, replace(cost, slack=0.0)]):
+            reason = "the cap has too little delta left for choosing items; give --items or a smaller --delta"
         else:
             reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would pass the cap"
         raise BudgetError(f"Nothing was spent: {reason}. {self.path} holds {self._balance(cap, runs)}")

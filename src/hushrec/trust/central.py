@@ -85,7 +85,9 @@ def _contributions(current: Round, block: Histories) -> Iterator[dict[str, Cells
     """A person on whom the query fails adds nothing. An error that reached the user could give them away."""
     try:
         yield _ask(current, block)
-    except (ArithmeticError, LookupError, ValueError):
+    except MemoryError:  # the machine's failure, not a person's
+        raise
+    except Exception:
         if block.people > 1:
             yield from _contributions(current, block.between(0, block.people // 2))
             yield from _contributions(current, block.between(block.people // 2, block.people))
