@@ -80,6 +80,7 @@ def test_filters_reasons_and_parquet(cli):
         (f"{TRAIN} --scale 5 1", "lowest rating"),
         (f"{TRAIN} --scale 1 4", "the rating 5 is off the scale"),
         (f"{TRAIN} --min-rating 6", "reaches"),
+        (f"{TRAIN} --scale 0 10", "reaches"),
         (f"{TRAIN} --items nothing.csv", "nothing.csv"),
         (f"{TRAIN} --items log.csv", "not a list of items"),
         (f"{TRAIN} --ledger nothing", "budget --new"),
@@ -114,7 +115,7 @@ def test_no_privacy_is_said_everywhere(cli):
 def test_the_statement_says_what_is_left(cli):
     cli("budget --cap 8")
     assert json.loads(cli(f"{TRAIN} --json").out)["budget"]["epsilon_left"] == pytest.approx(5.767)
-    assert "would pass the cap" in cli("train log.csv -o model --epsilon 6").err
+    assert "would exceed the cap" in cli("train log.csv -o model --epsilon 6").err
 
 
 def test_an_id_that_a_spreadsheet_would_run_is_not_written_to_csv(cli):

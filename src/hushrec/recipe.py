@@ -1,5 +1,6 @@
 """The checked options of a training run, and fitting by them. Charging is the caller's job."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -11,6 +12,7 @@ from hushrec.data.log import Log
 from hushrec.data.tables import Source
 from hushrec.defaults import TRUST
 from hushrec.errors import InputError
+from hushrec.models.likes import least_possible_like
 from hushrec.models.model import Model
 from hushrec.models.registry import model_named
 from hushrec.models.rounds import Plan
@@ -22,6 +24,7 @@ from hushrec.progress import Progress
 from hushrec.trust import central
 
 _LARGEST_RATING = 1e9
+_notes = logging.getLogger("hushrec")
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,22 @@ class Recipe:
         unrated = np.isnan(ratings) | (ratings == np.float32(np.nan if self.unrated is None else self.unrated))
         if self.kind.predicts_ratings and unrated.all():
             raise InputError(f"{name} has no rating in any row. For clicks, use --model topn.")
-        if self.min_rating is not None and not (unrated | (ratings >= np.float32(self.min_rating))).any():
-            raise InputError(f"No rating in {name} reaches --min-rating {self.min_rating:g}. Lower it.")
-        if self.catalogue is not None and (self.catalogue.positions(log.items.ids) < 0).all():
+        least = np.float32(least_possible_like(self.scale, self.min_rating))
+        if not self.kind.predicts_ratings and not (unrated | (ratings >= least)).any():
+            raise InputError(
+                f"No rating in {name} reaches that of a like. Set it with --min-rating, or declare a rating that"
+                " means none with --unrated."
+            )
+        if self.catalogue is None:
+            return
+        listed = (self.catalogue.positions(log.items.ids) >= 0)[log.rows.items]
+        if not listed.any():
             raise InputError(
                 f"None of the items in {name}, such as {log.items.ids[0]!r}, is in --items. Ids match as text, so"
                 " 7 and 007 differ; and check which column is the item."
             )
+        if listed.mean() < 0.5:
+            _notes.warning("Most rows of %s name items that are not in --items. They are ignored.", name)
 
     def fit(self, log: Log) -> Model:
         candidates = log.items if self.catalogue is None else self.catalogue

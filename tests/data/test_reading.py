@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import hushrec
 from hushrec import InputError
 from hushrec.data.catalogue import read_catalogue
+from hushrec.data.log import read_history
 
 ROWS = {("u1", "007"): 4.0, ("u1", "7"): 2.5, ("NA", "7"): 1.0}
 
@@ -41,6 +42,7 @@ def written(text, name="log.csv", encoding="utf-8"):
         ("u.data", "u1\t007\t4\t1\nu1\t7\t2.5\t2\nNA\t7\t1\t3\n", None),
         ("a.csv", "007,u1,x,4\n7,u1,x,2.5\n7,NA,x,1\n", "item,user,_,rating"),
         ("a.csv", "what,who,mark\n007,u1,4\n7,u1,2.5\n7,NA,1\n", "who,what,mark"),
+        ("a.csv", "a,b,c\n007,u1,4\n7,u1,2.5\n7,NA,1\n", {"user": "b", "item": "a", "rating": "c"}),
         ("a.csv", "item,user,rating\n007,u1,4\n7,u1,2.5\n7,NA,1\n", "item,user,rating"),
         ("a.csv", "item,user,rating\n007,u1,4\n7,u1,2.5\n7,NA,1\n", "user,item,rating"),
         ("a.csv", "userId,movieId,stars\nu1,007,4\nu1,7,2.5\nNA,7,1\n", ["user", "item", "rating"]),
@@ -56,7 +58,8 @@ def test_frames_and_parquet_give_the_same_rows():
     frame = pl.DataFrame(columns)
     frame.write_parquet("log.data")
     categories = pd.DataFrame(columns, index=[5, 3, 9]).astype({"item": "category"})
-    for source in (frame, frame.lazy(), pd.DataFrame(columns), categories, pa.table(columns), Path("log.data")):
+    mixed = pd.DataFrame(columns | {"item": ["007", 7, "7"], "other": [1j, 2j, 3j]}).set_index("user")
+    for source in (mixed, frame, frame.lazy(), pd.DataFrame(columns), categories, pa.table(columns), Path("log.data")):
         assert cleaned(hushrec.read(source)) == ROWS
 
 
@@ -68,6 +71,7 @@ def test_frames_and_parquet_give_the_same_rows():
         ("1,2,3,4\n", None, "--columns"),
         ("1\t2\t3\t4\n", None, "--columns"),
         ("1::2::3\n", None, "--columns"),
+        ("code,shopper\n1,2\n", "user,item", "looks like a header"),
         ("user:077,item:5,4\n", None, "--columns"),
         ("eve,a|b|c\nann,d|e\n", "user,item", "more than one kind of separator"),
         ("user,rating\n1,2\n", None, "no item column"),
@@ -157,18 +161,42 @@ def test_ids_come_back_as_given():
 
 @pytest.mark.parametrize("first", ["alice,Time,5", "alice,book,5", "alice,Book: mine,5", "alice,x,rating"])
 def test_a_first_line_is_never_published(first):
-    name = written(f"{first}\nbob,7,4\n")
+    name = written(f"{first}\nbob,x,4\n")
     assert len(hushrec.read(name, columns="user,item,rating")) == 1 + first.endswith("5")
-    hushrec.train(name, columns="user,item,rating", epsilon=1, items=[7], output="model")
+    hushrec.train(name, columns="user,item,rating", epsilon=1, items=["x"], output="model")
     assert b"alice" not in Path("model").read_bytes()
 
 
 def test_decimal_ids_are_whole_numbers():
-    assert cleaned(hushrec.read(pd.DataFrame({"user": [1], "item": [Decimal("10.00")]}))) == {(1, "10"): None}
+    assert cleaned(hushrec.read(pl.DataFrame({"user": [1], "item": [Decimal("10.00")]}))) == {(1, "10"): None}
     with pytest.raises(InputError, match="row 2"):
-        hushrec.read(pd.DataFrame({"user": [1, 2], "item": [Decimal(10), Decimal("7.25")]}))
+        hushrec.read(pl.DataFrame({"user": [1, 2], "item": [Decimal(10), Decimal("7.25")]}))
 
 
 def test_columns_cannot_change_a_log_that_was_read(ratings):
     with pytest.raises(InputError, match="read already"):
         hushrec.train(hushrec.read(ratings), epsilon=1, columns="timestamp,item")
+
+
+def test_one_persons_history_in_its_many_forms():
+    clicks = [[0, 8], (0, "8"), range(0, 9, 8), np.array([0, 8]), pd.Series([0, 8]), written("0\n8\n", "list.txt")]
+    for source in clicks:
+        assert cleaned(read_history(source)) == {("you", "0"): None, ("you", "8"): None}
+    for source in (
+        {0: None, 8: 4.5},
+        [{"item": 0}, {"item": 8, "rating": 4.5}],
+        written("item,title,rating\n0,A,\n8,B,4.5"),
+    ):
+        assert cleaned(read_history(source)) == {("you", "0"): None, ("you", "8"): 4.5}
+    with pytest.raises(InputError, match="no user column"):
+        read_history(written("shopper,item\na,1\nb,2\n"))
+
+
+def test_a_column_that_may_be_the_rating_is_pointed_out(caplog):
+    hushrec.read(written("user,item,verdict\n1,2,3\n"))
+    assert "'verdict'" in caplog.text
+
+
+def test_a_catalogue_with_two_likely_id_columns_is_refused():
+    with pytest.raises(InputError, match="which column"):
+        read_catalogue(written("id,name,sku\n1,A,2\n"))

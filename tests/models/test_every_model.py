@@ -101,6 +101,12 @@ def test_predictions_keep_order_and_cover_unknown_people_and_items(model, histor
     assert predicted["prediction"][0] == predicted["prediction"][4]
 
 
+def test_a_history_and_pairs_must_agree_on_who_is_meant(model, history):
+    for arguments in (({1: 5}, history), (history, [1])):
+        with pytest.raises(hushrec.InputError, match="several people"):
+            model.predict(*arguments)
+
+
 def test_an_empty_history_gives_an_empty_table(model, history):
     assert model.recommend(history.clear()).is_empty()
     assert model.predict(history, history.clear()).is_empty()
@@ -145,7 +151,7 @@ def test_the_data_reach_the_model_only_through_sums(train, items, ratings, monke
     monkeypatch.setattr(central, "add_up", lambda *arguments: sums.append(add_up(*arguments)) or sums[-1])
     first = train(ratings, items=items)
     monkeypatch.setattr(central, "add_up", lambda *_: sums.pop(0))
-    second = train(pl.DataFrame({"user": 0, "item": [*map(str, range(160)), "last"], "rating": 1}), items=items)
+    second = train(pl.DataFrame({"user": 0, "item": [*map(str, range(160)), "last"], "rating": 5}), items=items)
     assert same_arrays(first, second)
     assert first.inspect() == second.inspect()
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 import hushrec
@@ -60,7 +61,7 @@ def test_what_is_left_can_be_spent_and_no_more():
     hushrec.budget(cap=5)
     left = charge(3).epsilon_left
     assert 3 < left < 4  # more than 5 - 3, since Gaussian runs compose in squares
-    with pytest.raises(BudgetError, match="would pass the cap"):
+    with pytest.raises(BudgetError, match="would exceed the cap"):
         charge(left + 0.01)
     assert charge(left).epsilon_spent == pytest.approx(5, abs=0.01)
     assert hushrec.budget().runs == 2
@@ -103,7 +104,7 @@ def test_of_processes_racing_for_a_cap_one_passes():
     for racer in racers:
         racer.stdin.write(b"\n")
         racer.stdin.flush()
-    assert sum(b"would pass the cap" in racer.communicate()[1] for racer in racers) == 3
+    assert sum(b"would exceed the cap" in racer.communicate()[1] for racer in racers) == 3
     assert hushrec.budget().runs == 1
 
 
@@ -132,3 +133,8 @@ def test_a_cap_that_is_short_only_of_slack_says_so():
     charge(1)
     with pytest.raises(BudgetError, match="give --items"):
         Ledger().charge(Cost.gaussian(1, 1e-4, selects_items=True), "topn", "central")
+
+
+def test_numpy_numbers_are_numbers():
+    hushrec.budget(cap=np.int64(8), delta=np.float32(2**-20))
+    assert charge(np.float32(5), np.float32(2**-20)).epsilon_spent == 5

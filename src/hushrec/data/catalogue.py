@@ -1,6 +1,5 @@
 """The items that a model may name."""
 
-from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -8,13 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.columns import ROLES, Layout, plain, usual_role
-from hushrec.data.tables import Source, Table, open_table
+from hushrec.data.columns import ROLES, TITLE_NAMES, Layout, bare_list, plain, usual_role
+from hushrec.data.tables import Source, Table, listed, open_table
 from hushrec.data.values import encode_ids
 from hushrec.defaults import ENCODING
 from hushrec.errors import InputError
-
-_TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
 
 
 @dataclass(frozen=True)
@@ -70,9 +67,7 @@ def read_catalogue(source: Source, encoding: str = ENCODING) -> Catalogue:
     """Read items, and titles if there are any, from a file, a table or a plain list of ids."""
     if isinstance(source, Catalogue):
         return source
-    if isinstance(source, list | tuple | range | Set) or len(getattr(source, "shape", ())) == 1:
-        source = pl.DataFrame({"item": pl.Series(list(source), strict=False)})
-    table = open_table(source, encoding)
+    table = open_table(listed(source), encoding)
     layout = _layout(table)
     cells, origin = table.columns(layout.positions, header=layout.header)
     ids, codes = encode_ids(cells["item"], origin, "item")
@@ -90,25 +85,18 @@ def _layout(table: Table) -> Layout:
             " published, and must not be made from people's histories."
         )
     names = [plain(name) for name in table.names]
-    items = [position for position, name in enumerate(table.names) if usual_role(name) == "item"]
-    # Beside an id, a column such as `artist` describes the item.
-    items = (
-        [p for p in items if names[p] in ("item", "itemid")] or [p for p in items if names[p].endswith("id")] or items
-    )
-    items = items or [position for position, name in enumerate(names) if name == "id"]
+    likely = [position for position, name in enumerate(names) if usual_role(name) == "item" or name == "id"]
+    # Beside `track_id`, a column such as `artist` describes the item. Beside a bare `id`, it is a rival.
+    named_item = [position for position in likely if names[position] in ("item", "itemid")]
+    items = named_item or [position for position in likely if names[position][1:].endswith("id")] or likely
     if len(items) == 1:
-        titles = [names.index(name) for name in _TITLE_NAMES if name in names]
+        titles = [names.index(name) for name in TITLE_NAMES if name in names]
         return Layout({"item": items[0]} | ({"title": titles[0]} if titles else {}), header=True)
     if len(names) == 1:
-        return Layout({"item": 0}, header=not table.is_text or _is_word_above_numbers(table.frame.to_series()))
+        return bare_list(table)
     if not items and (table.separator == "::" or PurePath(table.name).name == "u.item"):
         return Layout({"item": 0, "title": 1}, header=False)
     raise InputError(
         f"{table.name} does not say which column holds the item ids. Give it a header in which that column is"
         " named `item`, and any titles `title`."
     )
-
-
-def _is_word_above_numbers(cells: pl.Series) -> bool:
-    is_number = cells.str.contains(r"^\s*\d+\s*$").drop_nulls()
-    return len(is_number) > 1 and not is_number[0] and is_number[1:].all()

@@ -4,21 +4,22 @@ Taking items for people would void the guarantee, so where there is doubt this r
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from hushrec.data.tables import Table
 from hushrec.errors import InputError
 
-Columns = str | Sequence[str] | None
+Columns = str | Sequence[str] | Mapping[str, str] | None
 
 ROLES = ("user", "item", "rating", "timestamp")
+TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
 _SKIP = ("", "_")
 _USUAL_NAMES = {
     "user": r"(user|person|customer|visitor|member|reviewer|account)(id)?|uid",
     "item": r"(item|movie|film|book|product|article|artist|track|song)(id)?|iid|asin|isbn|sku",
-    "rating": r"(book|user)?ratings?|stars?|score|overall",
+    "rating": r"(book|user)?ratings?|ratingvalue|stars?|score|overall",
     "timestamp": r"timestamp|time|date|datetime|ts",
 }
 _MOVIELENS_100K_FILES = r"u\.data|u[1-5ab]\.(base|test)"
@@ -46,11 +47,17 @@ def usual_role(name: str) -> str | None:
 
 def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *, one_person: bool = False) -> Layout:
     """Find `roles`. With `one_person`, a table that plainly has no person column is allowed to lack it."""
+    if columns is None and one_person and len(table.names) == 1 and usual_role(table.names[0]) in (None, "item"):
+        return bare_list(table)
     if columns is None:
         layout = _by_usual_names(table, roles)
-        one_person = one_person and all(map(usual_role, table.names))
+        one_person = one_person and all(usual_role(name) or plain(name) == "title" for name in table.names)
+    elif isinstance(columns, Mapping):
+        if not set(columns) <= set(ROLES):
+            raise InputError(f"`columns` as a dict leads from {', '.join(ROLES)} to the table's own names.")
+        layout = _by_given_names(table, [str(columns.get(role, "")) for role in ROLES], roles)
     else:
-        names = [name.strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
+        names = [str(name).strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
         by_position = all(name in (*ROLES, *_SKIP) for name in names)
         layout = _by_position(table, names, roles) if by_position else _by_given_names(table, names, roles)
     for role in ("item",) if one_person else ("user", "item"):
@@ -61,7 +68,15 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
             f"{table.name} has no header, and its first line holds more than one kind of separator. Add a header"
             " line, such as user,item,rating, with the one that divides the columns."
         )
+    if not layout.header and any(map(table.is_word_above_numbers, layout.positions.values())):
+        raise InputError(f"{table.name}, line 1 looks like a header. If it is not, add one. {_cure(table)}")
     return layout
+
+
+def bare_list(table: Table) -> Layout:
+    """One column of items, with or without a header."""
+    header = not table.is_text or usual_role(table.names[0]) == "item" or table.is_word_above_numbers(0)
+    return Layout({"item": 0}, header)
 
 
 def _by_usual_names(table: Table, roles: Sequence[str]) -> Layout:

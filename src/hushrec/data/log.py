@@ -1,7 +1,7 @@
 """A log of who rated or clicked what, grouped by person."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.columns import ROLES, Columns, find_layout
 from hushrec.data.histories import Histories
-from hushrec.data.tables import Origin, Source, Table, open_table
+from hushrec.data.tables import Origin, Source, Table, listed, open_table
 from hushrec.data.values import encode_ids, parse_ratings, parse_times
 from hushrec.defaults import ENCODING
 from hushrec.errors import InputError
@@ -95,12 +95,8 @@ def read_history(data: Source, columns: Columns = None, encoding: str = ENCODING
     """Like `read`, but it may be empty, or be one person's: a list of items, or a dict from item to rating."""
     if isinstance(data, Log):
         return _as_read(data, columns)
-    if isinstance(data, list | tuple | set | Mapping):
-        frame = pl.DataFrame({"item": pl.Series(list(data), strict=False)})
-        if isinstance(data, Mapping):
-            frame = frame.with_columns(rating=pl.Series(list(data.values()), strict=False))
-        data, columns = frame, None
-    return _from_table(open_table(data, encoding), columns, roles, one_person=True)
+    table = listed(data)
+    return _from_table(open_table(table, encoding), columns if table is data else None, roles, one_person=True)
 
 
 def _as_read(log: Log, columns: Columns) -> Log:
@@ -114,6 +110,13 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
     cells, origin = table.columns(layout.positions, header=layout.header)
     if not one_person:
         _notes.info("%s: %s.", table.name, ", ".join(f"{r} is {layout.label(table, r)}" for r in layout.positions))
+    unknown = [name for p, name in enumerate(table.names) if not (p in layout.positions.values() or name == "title")]
+    if columns is None and layout.header and "rating" in roles and "rating" not in cells and unknown:
+        _notes.warning(
+            "%s has no rating column, so each row is a like. If one of %s is, name it with --columns.",
+            table.name,
+            unknown[:12],
+        )
     count = len(cells["item"])
     if "user" in cells:
         users, user_codes = encode_ids(cells["user"], origin, "user")

@@ -19,6 +19,8 @@ _PLAIN_NUMBER = r"^[+-]\d+(\.\d+)?$"
 def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse now an output that would fail later, or that would replace one of the run's `inputs`."""
     target = Path(os.path.realpath(path))
+    if path == "-":
+        raise InputError("-o takes a file's name. Without it, tables go to standard output.")
     if any(target == Path(os.path.realpath(source)) for source in inputs):
         raise InputError(f"Cannot write {path}: this run needs that file. Choose another name.")
     with _draft(path):

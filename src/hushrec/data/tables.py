@@ -3,6 +3,8 @@
 import csv
 import io
 import os
+import sys
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +53,11 @@ class Table:
     def is_text(self) -> bool:
         return self.separator is not None
 
+    def is_word_above_numbers(self, position: int) -> bool:
+        """Whether a text file's column starts as one with a header would."""
+        is_number = self.frame.to_series(position).head(1000).str.contains(r"^\s*[-+]?[\d.]+\s*$").drop_nulls()
+        return len(is_number) > 1 and not is_number[0] and is_number[1:].all()
+
     def columns(self, positions: dict[str, int], *, header: bool) -> tuple[dict[str, pl.Series], Origin]:
         """The columns at `positions`, without the header and without rows that are wholly empty."""
         skipped = int(header and self.is_text)
@@ -64,6 +71,19 @@ class Table:
 
 def is_path(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def listed(source: Source) -> Source:
+    """A list of items, a list of records or a dict from item to rating, as a table. Other sources stay as they are."""
+    if isinstance(source, Mapping):
+        source = [{"item": item, "rating": rating} for item, rating in source.items()]
+    if not isinstance(source, list | tuple | range | Set) and len(getattr(source, "shape", ())) != 1:
+        return source
+    entries = list(source)
+    if entries and all(isinstance(entry, Mapping) for entry in entries):
+        keys = dict.fromkeys(key for entry in entries for key in entry)
+        return pl.DataFrame({key: pl.Series([entry.get(key) for entry in entries], strict=False) for key in keys})
+    return pl.DataFrame({"item": pl.Series(entries, strict=False)})
 
 
 def open_table(source: Source, encoding: str = ENCODING) -> Table:
@@ -89,6 +109,10 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 def _from_frame(source: Source) -> Table:
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
+    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        # A named index holds data. A column of Python objects has no one type, so each cell is taken as its text.
+        source = source.reset_index([name for name in source.index.names if name and name not in source.columns])
+        source = source.astype({name: "string" for name, dtype in source.dtypes.items() if dtype in ("O", complex)})
     if not hasattr(source, "__arrow_c_stream__"):
         raise InputError(f"Expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}.")
     try:

@@ -37,6 +37,8 @@ def by_time(log: Log) -> Split:
     if times is None:
         raise InputError(f"{log.origin.name} has no timestamp column. Name it with --columns, or use --split person.")
     late = times > np.quantile(times, 1 - HELD_OUT, method="lower")
+    if not late.any():
+        raise InputError(f"The latest fifth of {log.origin.name} all has one time. Use --split person.")
     before = log.where(~late)
     return Split(before, before, log.where(late))
 

@@ -85,7 +85,7 @@ def evaluate(
     recipe.check(log)
     parts, rates = split_log(log, split), recipe.kind.predicts_ratings
     people, results = _score_ratings(recipe, parts) if rates else _score_lists(recipe, parts, n)
-    return Evaluation(model, recipe.cost.epsilon, delta, split, people, None if rates else n, results)
+    return Evaluation(model, recipe.cost.epsilon, recipe.cost.delta, split, people, None if rates else n, results)
 
 
 def _fitted(recipe: Recipe, log: Log) -> dict[str, Model]:

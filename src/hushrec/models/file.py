@@ -52,7 +52,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any], 
 
 def damaged(path: str | os.PathLike[str], cause: Exception) -> InputError:
     reason = f"it has no {cause}" if isinstance(cause, KeyError) else cause
-    return InputError(f"{path} is damaged, or is not a hushrec model ({reason}). Copy it again from its source.")
+    return InputError(f"{path} is damaged, or is not a hushrec model ({reason}). Check the name, or copy it again.")
 
 
 def _checksum(metadata: dict[str, Any], tensors: Mapping[str, np.ndarray]) -> str:

@@ -42,7 +42,8 @@ def find_min_rating(plan: Plan, people: float) -> Rounds[float]:
         plan.estimates.append("no rating stood out of the noise, so each person's own ratings mark their likes")
         return np.nan
     line = float(_line(np.average(_EDGES[clear], weights=counts[clear]), _EDGES[clear][-1]))
-    plan.estimates.append(f"ratings from {round(line, 2):g} up are likes (--min-rating sets this)")
+    liked = f"from {line:.3g} up" if line > _LEAST_LIKE else "above 0"
+    plan.estimates.append(f"ratings {liked} are likes (--min-rating sets this)")
     return line
 
 
@@ -52,6 +53,11 @@ def min_rating_of(raw: Histories, scale: tuple[float, float] | None, min_rating:
         return declared
     ratings = raw.rated().ratings
     return float(_line(ratings.mean(), np.quantile(ratings, 0.98))) if len(ratings) else np.nan
+
+
+def least_possible_like(scale: tuple[float, float] | None, min_rating: float | None) -> float:
+    declared = _declared(scale, min_rating)
+    return _LEAST_LIKE if declared is None else declared
 
 
 def _declared(scale: tuple[float, float] | None, min_rating: float | None) -> float | None:

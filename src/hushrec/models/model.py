@@ -116,10 +116,13 @@ class Model:
             raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
         if not self.scorer.predicts_ratings:
             _notes.warning("A %s model gives scores for ranking, not ratings. --model mf does.", self.scorer.name)
-        if asked.is_one_person and len(log.users) > 1:
-            raise InputError(f"{asked.origin.name} has no user column, but {log.origin.name} holds several people.")
+        for one, other in ((asked, log), (log, asked)):
+            if one.is_one_person and len(one) and len(other.users) > 1:
+                raise InputError(f"{one.origin.name} has no user column, but {other.origin.name} has several people.")
         lone = (asked.is_one_person or log.is_one_person) and len(asked.users) == len(log.users) == 1
         people = np.zeros(1, np.int32) if lone else find(asked.users, log.users)
+        if len(log) and len(asked) and people.max() < 0:
+            _notes.warning("Nobody in %s has a history in %s.", asked.origin.name, log.origin.name)
 
         histories = self._histories(log)
         with_stranger = histories._replace(starts=np.append(histories.starts, histories.starts[-1]))
@@ -187,13 +190,15 @@ class Model:
         if only is None and exclude is None:
             return self._unfiltered
 
-        def listed(source: Source) -> NDArray[np.bool_]:
-            return read_catalogue(source, encoding).positions(self.catalogue.ids) >= 0
+        def listed(option: str, source: Source) -> NDArray[np.bool_]:
+            items = read_catalogue(source, encoding)
+            found = items.positions(self.catalogue.ids) >= 0
+            if len(items) and not found.any():
+                _notes.warning("The model knows none of the items in %s. Are their ids written alike?", option)
+            return found
 
-        allowed = np.ones(len(self.catalogue), np.bool_) if only is None else listed(only)
-        if not allowed.any():
-            _notes.warning("The model knows none of the items in --only, so there is nothing to recommend.")
-        return ranking.Ranker(self.scorer, allowed if exclude is None else allowed & ~listed(exclude))
+        allowed = np.ones(len(self.catalogue), np.bool_) if only is None else listed("--only", only)
+        return ranking.Ranker(self.scorer, allowed if exclude is None else allowed & ~listed("--exclude", exclude))
 
     @cached_property
     def _unfiltered(self) -> ranking.Ranker:

@@ -8,6 +8,7 @@ chosen ones (Dong, Roth and Su, "Gaussian Differential Privacy"), so one number 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
@@ -34,18 +35,20 @@ class Cost:
     def gaussian(cls, epsilon: float, delta: float, *, selects_items: bool = False) -> "Cost":
         """The cost of a run of Gaussian releases that is (epsilon, delta)-DP."""
         check_delta(delta)
+        delta = float(delta)
         if epsilon == math.inf:
             return cls(math.inf, delta, math.inf)
         check_epsilon(epsilon)
-        mu = mu_for(epsilon, GAUSSIAN_PART * delta)
+        mu = mu_for(float(epsilon), GAUSSIAN_PART * delta)
         return cls(float(epsilon), delta, mu**2, SLACK_PART * delta if selects_items else 0.0)
 
     @classmethod
     def pure(cls, epsilon: float) -> "Cost":
         """The cost of an epsilon-DP run: mu = 2 Phi^-1(e^epsilon / (1 + e^epsilon))."""
         check_epsilon(epsilon)
+        epsilon = float(epsilon)
         mu = -2 * float(ndtri_exp(-epsilon - math.log1p(math.exp(-epsilon))))
-        return cls(float(epsilon), 0.0, mu**2)
+        return cls(epsilon, 0.0, mu**2)
 
 
 def check_epsilon(epsilon: float, option: str = "--epsilon") -> None:
@@ -58,7 +61,7 @@ def check_delta(delta: float) -> None:
 
 def _check_range(option: str, value: float, limits: tuple[float, float], advice: str) -> None:
     low, high = limits
-    if isinstance(value, bool | str | None) or not low <= value <= high:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= high:
         raise InputError(f"{option} must be a number from {low:g} to {high:g}, not {value!r}; {advice}.")
 
 

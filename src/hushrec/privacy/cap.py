@@ -21,6 +21,9 @@ class Cap:
         check_epsilon(self.epsilon, "--cap")
         if self.delta != 0:
             check_delta(self.delta)
+        # NumPy's numbers would be compared in their own precision, and stored by SQLite as bytes.
+        object.__setattr__(self, "epsilon", float(self.epsilon))
+        object.__setattr__(self, "delta", float(self.delta))
 
     def admits(self, runs: Sequence[Cost]) -> bool:
         if self.delta == 0:

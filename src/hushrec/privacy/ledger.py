@@ -78,10 +78,11 @@ class Ledger:
         """Totals at the cap's delta; with no cap, at `delta` or else at the largest of any run."""
         with self._transaction() as database:
             cap, runs = _cap(database), _runs(database)
-        if cap is not None and delta not in (None, cap.delta):
-            raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
         if delta:
             check_delta(delta)
+            delta = float(delta)
+        if cap is not None and delta not in (None, cap.delta):
+            raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
         return self._balance(cap, runs, delta)
 
     def check(self, cost: Cost) -> None:
@@ -108,7 +109,9 @@ class Ledger:
         elif cap.admits([*runs, replace(cost, slack=0.0)]):
             reason = "the cap has too little delta left for choosing items; give --items or a smaller --delta"
         else:
-            reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would pass the cap"
+            reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would exceed the cap"
+            if cost.delta > cap.delta:
+                reason += f", whose delta is {cap.delta:g}; train with that --delta"
         raise BudgetError(f"Nothing was spent: {reason}. {self.path} holds {self._balance(cap, runs)}")
 
     def _write_cap(self, database: sqlite3.Connection, cap: Cap) -> None:

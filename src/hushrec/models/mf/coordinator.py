@@ -46,7 +46,7 @@ def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
     table, spreads = np.zeros((len(popularity.values), 1)), Spreads()
     if len(table):
         table, spreads = yield from _item_table(plan, people, popularity, {"centre": centre, "half": half})
-    plan.estimates.append(f"a mean rating of {centre:.3g}; {table.shape[1] - 1} factors for each item")
+    plan.estimates.append(f"a mean rating of {centre:.3g}; factors of rank {table.shape[1] - 1}")
     return without_factors(popularity.values) | {
         "base": half * table[:, 0],
         "head": np.arange(len(table)),
