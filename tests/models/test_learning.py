@@ -122,3 +122,11 @@ def test_mf_stays_on_the_scale_when_everyone_rates_the_same_few_items(people, it
     model = hushrec.train(log, model="mf", epsilon=math.inf, scale=(1, 5), items=range(100))
     assert np.abs(model.scorer.factors).max() <= 4
     assert (model.predict(log, log)["prediction"] - stars).std() < stars.std()
+
+
+def test_mf_treats_items_past_its_limit_as_unknown_ones(ratings, films, monkeypatch):
+    monkeypatch.setattr("hushrec.models.mf.coordinator._MOST_ITEMS", 50)
+    model = hushrec.train(ratings, model="mf", epsilon=10, scale=(1, 5), items=films)
+    assert len(model.scorer.head) == 50
+    common, rare, unknown = model.predict({0: 5, 1: 1}, [8, 159, 999])["prediction"]
+    assert common > rare == unknown

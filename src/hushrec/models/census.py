@@ -83,6 +83,11 @@ def floored(popularity: Reading) -> NDArray[np.float64]:
     return np.maximum(popularity.values, max(popularity.sigma, 0.05))
 
 
+def most_popular(popularity: Reading, count: int) -> NDArray[np.intp]:
+    """The positions of the leading items, in ascending order."""
+    return np.sort(np.argsort(-popularity.values, kind="stable")[:count])
+
+
 def _is_clear(plan: Plan, popularity: Reading) -> bool:
     values, sigma = popularity
     if plan.items is None:

@@ -7,15 +7,17 @@ number, the weight that it got, and a Newton step is a reading of the item with 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hushrec.models.census import Choice, count_people, floored, measure_popularity
+from hushrec.models.census import Choice, count_people, floored, measure_popularity, most_popular
 from hushrec.models.mf.items import ItemFilter, Matrix
 from hushrec.models.mf.people import FACTOR_MASS_PART, MASS_PART
 from hushrec.models.mf.queries import MOMENT_WEIGHT, item_gradients, own_mean, rated_items
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
-from hushrec.models.scorer import Arrays, without_factors
+from hushrec.models.scorer import Arrays, slots_of, without_factors
 from hushrec.privacy.budget import Reading
 
+_MOST_ITEMS = 100_000  # rarer ones are treated as unknown, so that a vast catalogue costs no more
 _MOST_FACTORS = 16
 _RARE_BOOST = 0.25  # people weigh an item by its popularity to the minus this
 _LONGEST_ROW = 2.0  # no item can move a usual person by more than the width of the scale
@@ -43,16 +45,21 @@ def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
     # Every item is asked about, so naming many is worth much of the budget.
     least, most = (0.02, 0.4) if plan.items is not None else (0.45, 0.6)
     popularity = yield from measure_popularity(plan, people, Choice(rated_items.__name__, {}), least, most)
-    table, spreads = np.zeros((len(popularity.values), 1)), Spreads()
-    if len(table):
-        table, spreads = yield from _item_table(plan, people, popularity, {"centre": centre, "half": half})
+    head = most_popular(popularity, _MOST_ITEMS)
+    public = {"centre": centre, "half": half, "slots": slots_of(head, len(popularity.values))}
+    table, spreads = np.zeros((0, 1)), Spreads()
+    if len(head):
+        table, spreads = yield from _item_table(plan, people, popularity, head, public)
     plan.estimates.append(f"a mean rating of {centre:.3g}; factors of rank {table.shape[1] - 1}")
+    unknown = _unknown_bias(table[:, 0], floored(popularity)[head])
+    biases = np.full(len(popularity.values), unknown)
+    biases[head] = table[:, 0]
     return without_factors(popularity.values) | {
-        "base": half * table[:, 0],
-        "head": np.arange(len(table)),
+        "base": half * biases,
+        "head": head,
         "factors": half * table[:, 1:],
         "mean": np.array([centre]),
-        "unknown_base": np.array([half * _unknown_bias(table[:, 0], floored(popularity))]),
+        "unknown_base": np.array([half * unknown]),
         "ridge": spreads.ridge(1) * [1, half**2],
     }
 
@@ -67,9 +74,11 @@ def _mean_rating(plan: Plan, middle: float, half: float) -> Rounds[tuple[float, 
 
 
 def _item_table(
-    plan: Plan, people: float, popularity: Reading, scale: dict[str, float]
+    plan: Plan, people: float, popularity: Reading, head: NDArray[np.intp], public: dict[str, object]
 ) -> Rounds[tuple[Matrix, Spreads]]:
-    size, (root_length, typical) = floored(popularity), _shape_of_histories(popularity, people)
+    root_length, typical = _shape_of_histories(popularity, people)
+    popularity = Reading(popularity.values[head], popularity.sigma)
+    size = floored(popularity)
     signal = float(np.clip(typical * plan.mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
     # Even with no noise, factors need several ratings each, and several items each among those that people rate.
     affordable = min(5.5 * np.sqrt(signal), typical * root_length / 4, people * root_length / typical / 3)
@@ -77,7 +86,7 @@ def _item_table(
     shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, 12)))
     weights = (size / max(typical, size.min())) ** -_RARE_BOOST
     clear, length = np.maximum(popularity.values - popularity.sigma, 0) + 1e-9, 2 * root_length**2
-    public = scale | {"weights": weights.astype(np.float32), "long_history": length}
+    public = public | {"weights": weights.astype(np.float32), "long_history": length}
 
     items, masses, spreads_so_far = ItemFilter(size, rank), _Average(0.7), _Average(0.5)
     table, spreads = np.zeros((len(size), 1)), Spreads()

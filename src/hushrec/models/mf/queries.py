@@ -31,6 +31,7 @@ def item_gradients(
     block: Histories,
     centre: float,
     half: float,
+    slots: NDArray[np.int32],
     table: NDArray[np.float32],
     ridge: NDArray[np.float64],
     weights: NDArray[np.float32],
@@ -40,7 +41,8 @@ def item_gradients(
     long_history: float,
 ) -> dict[str, Cells]:
     """The gradient for the person's items, the second moments of their factors, and their spreads."""
-    rated = block.rated()
+    own = block._replace(items=slots[block.items])
+    rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
     ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
     cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, *tuning)
     return {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushrec.models.census import POPULARITY, Choice, averaged, count_people, floored, measure_popularity
+from hushrec.models.census import POPULARITY, Choice, averaged, count_people, floored, measure_popularity, most_popular
 from hushrec.models.likes import find_min_rating
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
 from hushrec.models.scorer import Arrays, slots_of, without_factors
@@ -25,7 +25,7 @@ class _Head:
     """Some of the items, on which people spend their whole length, and what is known of their popularity."""
 
     def __init__(self, popularity: Reading, count: int, boost: float, min_rating: float) -> None:
-        self.items = np.sort(np.argsort(-popularity.values, kind="stable")[:count])
+        self.items = most_popular(popularity, count)
         self.size = floored(popularity)[self.items]
         self.weights = self.size**-boost
         self._popularity, self._masses = popularity, Reading(np.zeros(len(self.items)), np.inf)
