@@ -109,7 +109,10 @@ class Recipe:
         if self.catalogue is None:
             plan.estimates.append(f"{len(kept):,} items common enough to be named")
             if len(kept) < 50:
-                plan.warnings.append("Few items could be named. If the list of items is no secret, give it as --items.")
+                plan.warnings.append(
+                    "Few items could be named. If you have a public list of items, not made from the log, give it"
+                    " as --items."
+                )
         statement = Statement(
             trust=self.trust,
             epsilon=self.cost.epsilon,

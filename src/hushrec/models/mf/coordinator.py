@@ -4,15 +4,23 @@ Each round reads a gradient for every item. People's factors are whitened, so an
 number, the weight that it got, and a Newton step is a reading of the item with known noise.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.models.census import Choice, count_people, floored, measure_popularity, most_popular
+from hushrec.models.mf.estimates import (
+    FACTOR_SIZE,
+    FadingAverage,
+    Spreads,
+    estimate_mass,
+    estimate_spreads,
+    relative_mass,
+    root_of_moments,
+    shape_of_histories,
+)
 from hushrec.models.mf.items import ItemFilter, Matrix
 from hushrec.models.mf.people import FACTOR_MASS_PART, MASS_PART
-from hushrec.models.mf.queries import MOMENT_WEIGHT, item_gradients, own_mean, rated_items
+from hushrec.models.mf.queries import item_gradients, own_mean, rated_items
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
 from hushrec.models.scorer import Arrays, slots_of, without_factors
 from hushrec.privacy.budget import Reading
@@ -21,21 +29,8 @@ _MOST_ITEMS = 100_000  # rarer ones are treated as unknown, so that a vast catal
 _MOST_FACTORS = 16
 _RARE_BOOST = 0.25  # people weigh an item by its popularity to the minus this
 _LONGEST_ROW = 2.0  # no item can move a usual person by more than the width of the scale
-_FACTOR_RIDGE = 0.77
-_FACTOR_SIZE = 0.625  # of a whitened factor in the gradient, beside 1 for the bias
 _FACTOR_STEP = 0.83
 _SMALL_SUMS = "how widely ratings and people vary"
-
-
-class Spreads(NamedTuple):
-    """Deviations of a rating's residual and of people's biases."""
-
-    residual: float = 0.45
-    bias: float = 0.7
-    variance: float = 0.2  # of a residual; more than the square of its mean deviation, if people differ
-
-    def ridge(self, rank: int) -> Matrix:
-        return self.residual**2 * np.r_[self.bias**-2, [_FACTOR_RIDGE] * rank]
 
 
 def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
@@ -76,7 +71,7 @@ def _mean_rating(plan: Plan, middle: float, half: float) -> Rounds[tuple[float, 
 def _item_table(
     plan: Plan, people: float, popularity: Reading, head: NDArray[np.intp], public: dict[str, object]
 ) -> Rounds[tuple[Matrix, Spreads]]:
-    root_length, typical = _shape_of_histories(popularity, people)
+    root_length, typical = shape_of_histories(popularity, people)
     popularity = Reading(popularity.values[head], popularity.sigma)
     size = floored(popularity)
     signal = float(np.clip(typical * plan.mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
@@ -88,22 +83,25 @@ def _item_table(
     clear, length = np.maximum(popularity.values - popularity.sigma, 0) + 1e-9, 2 * root_length**2
     public = public | {"weights": weights.astype(np.float32), "long_history": length}
 
-    items, masses, spreads_so_far = ItemFilter(size, rank), _Average(0.7), _Average(0.5)
+    items, masses, spreads_so_far = ItemFilter(size, rank), FadingAverage(0.7), FadingAverage(0.5)
     table, spreads = np.zeros((len(size), 1)), Spreads()
     for number, share in enumerate(shares * plan.unspent / shares.sum()):
         if number == 1:
             table = np.c_[table, _first_factors(table[:, 0], items.features[:, 1], size, rank) * spreads.residual]
         width, ridge = table.shape[1], spreads.ridge(table.shape[1] - 1)
         strength = length * _variances(table[:, 1:], clear)
-        whitening = np.r_[1, _FACTOR_SIZE * np.sqrt(1 + ridge[1:] / strength)]
+        whitening = np.r_[1, FACTOR_SIZE * np.sqrt(1 + ridge[1:] / strength)]
         # Low on purpose, so that nearly everyone uses their whole unit length, unless noise is no concern.
-        usual_length = 0.6 * signal**0.3 * spreads.residual * np.sqrt(1 + (width - 1) * _FACTOR_SIZE**2)
-        bound = _FACTOR_SIZE * np.sqrt(1.5 * rank)
+        usual_length = 0.6 * signal**0.3 * spreads.residual * np.sqrt(1 + (width - 1) * FACTOR_SIZE**2)
+        bound = FACTOR_SIZE * np.sqrt(1.5 * rank)
         state = {
             "table": table.astype(np.float32, order="C"),
             "ridge": ridge,
             "whitening": whitening.astype(np.float32),
-            "tuning": (spreads.residual, min(0.8 * signal**0.4, 1.0), float(usual_length), 9 * signal),
+            "spread": spreads.residual,
+            "doubt": min(0.8 * signal**0.4, 1.0),  # under heavy noise, overfitting is the lesser error
+            "usual_length": float(usual_length),
+            "least_weight": 9 * signal,  # with little noise, each rating should count alike, not each person
             "factor_bound": float(bound),
         }
         sums = {
@@ -114,16 +112,18 @@ def _item_table(
         readings = yield Round(item_gradients.__name__, public | state, sums)
 
         gradient, sigma = readings["gradient"]
-        spreads = _spreads(spreads_so_far.add(readings["spreads"], share), people)
-        mass = _mass(masses.add(Reading(gradient[:, width] / MASS_PART, sigma / MASS_PART), share), popularity, weights)
+        spreads = estimate_spreads(spreads_so_far.add(readings["spreads"], share), people)
+        mass = estimate_mass(
+            masses.add(Reading(gradient[:, width] / MASS_PART, sigma / MASS_PART), share), popularity, weights
+        )
         # In whitened coordinates, a step is the gradient over these curvatures.
         curvature = mass[:, None].repeat(width, axis=1) / usual_length
         root = np.eye(width)
         if width > 1:
-            root[1:, 1:] = _root_of_moments(readings["moments"], width - 1, bound)
+            root[1:, 1:] = root_of_moments(readings["moments"], width - 1, bound)
             expected = mass * np.sum(root[1:, 1:] ** 2) / (width - 1)
             measured = Reading(gradient[:, width + 1] / FACTOR_MASS_PART, sigma / FACTOR_MASS_PART)
-            curvature[:, 1:] *= _relative_mass(measured, expected)[:, None]
+            curvature[:, 1:] *= relative_mass(measured, expected)[:, None]
         step, inverse = np.r_[1, [_FACTOR_STEP] * (width - 1)] / curvature, np.linalg.inv(root)
         chance = (spreads.variance / (size * root_length))[:, None] * curvature[:, :1] / curvature
         noise = (sigma * step) ** 2 * np.sum(inverse**2, axis=0)
@@ -133,27 +133,6 @@ def _item_table(
         table[:, 1:] *= _unwhitening(_variances(table[:, 1:], clear), spreads.ridge(1)[1] / length)
         table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True) / _LONGEST_ROW, 1)
     return table, spreads
-
-
-class _Average:
-    """Readings averaged by their shares of the budget, with the older ones fading."""
-
-    def __init__(self, fading: float) -> None:
-        self._fading, self._weight, self._total = fading, 0.0, np.zeros(1)
-
-    def add(self, reading: Reading, share: float) -> Reading:
-        self._total = self._fading * self._total + share * reading.values
-        self._weight = self._fading * self._weight + share
-        return Reading(self._total / self._weight, reading.sigma * np.sqrt(share / self._weight))
-
-
-def _shape_of_histories(popularity: Reading, people: float) -> tuple[float, float]:
-    """The mean square root of a history's length, and the popularity of a typical rated item."""
-    values, sigma = popularity
-    doubt = len(values) * sigma**2 / 25  # the root is 5, give or take 5, until measured
-    root_length = float(np.clip((values.sum() * people + 5 * doubt) / (people**2 + doubt), 1, 30))
-    squares = values @ values - (len(values) + 2 * np.sqrt(len(values))) * sigma**2
-    return root_length, max(squares / (root_length * people), 0.1)
 
 
 def _unknown_bias(biases: Matrix, size: Matrix) -> float:
@@ -179,38 +158,3 @@ def _variances(factors: Matrix, weights: Matrix) -> Matrix:
 def _unwhitening(variances: Matrix, ridge_per_rating: float) -> Matrix:
     """People's factors are shrunk by the ridge, most on weak axes. Items make up for part of that."""
     return np.minimum((1 + np.sqrt(1 + 4 * ridge_per_rating / variances)) / 2, 10) ** 0.2
-
-
-def _spreads(sums: Reading, people: float) -> Spreads:
-    """The residual's is two deviations of the noise too low, so that in doubt a model is each person's own mean."""
-    (residuals, half_count, biases, squares), doubt = sums.values[0], 2 * sums.sigma + 1e-9
-    count = max(2 * half_count, 0) + doubt
-    residual = float(np.clip((residuals - doubt) / count, 0.01, 1))
-    bias = (biases + doubt * Spreads().bias) / (people + doubt)
-    return Spreads(residual, float(np.clip(bias, residual / 4, 1)), max((squares - doubt) / count, residual**2))
-
-
-def _mass(measured: Reading, popularity: Reading, weights: Matrix) -> Matrix:
-    """The weight that each item got: as measured, and as its popularity suggests."""
-    guess, noise = popularity.values * weights, measured.sigma**2 + 1e-12
-    clear = guess * (popularity.values > 2 * popularity.sigma)
-    ratio = np.clip((clear @ measured.values + 2.8 * noise) / (clear @ guess + 4 * noise), 0.01, 2)
-    doubt = ratio**2 * ((popularity.sigma * weights) ** 2 + (0.2 * guess) ** 2) + 1e-12
-    variance = 1 / (1 / noise + 1 / doubt)
-    return np.maximum(variance * (measured.values / noise + ratio * guess / doubt), 0.5 * np.sqrt(variance) + 0.01)
-
-
-def _relative_mass(measured: Reading, expected: Matrix) -> Matrix:
-    """An item rated by people with marked tastes is more curved than most, and a usual step would overshoot."""
-    doubt = (expected / 2) ** 2
-    return np.maximum(1 + (measured.values / expected - 1) * doubt / (doubt + measured.sigma**2), 0.3)
-
-
-def _root_of_moments(sums: Reading, rank: int, bound: float) -> Matrix:
-    """The square root of the second moments of people's factors, shrunk toward what whitening aimed for."""
-    moments, pretend = sums.values.reshape(rank + 1, rank + 1), 8 * sums.sigma * np.sqrt(rank * (rank + 1)) + 1e-9
-    measured = (moments + moments.T)[1:, 1:] / 2 * (bound * MOMENT_WEIGHT) ** 2
-    values, axes = np.linalg.eigh(
-        (measured + pretend * _FACTOR_SIZE**2 * np.eye(rank)) / (max(moments[0, 0], 0) + pretend)
-    )
-    return axes * np.sqrt(np.maximum(values, 0.4 * max(values.mean(), 0.3))) @ axes.T

@@ -36,15 +36,15 @@ def item_gradients(
     ridge: NDArray[np.float64],
     weights: NDArray[np.float32],
     whitening: NDArray[np.float32],
-    tuning: tuple[float, float, float, float],
     factor_bound: float,
     long_history: float,
+    **tuning: float,
 ) -> dict[str, Cells]:
     """The gradient for the person's items, the second moments of their factors, and their spreads."""
     own = block._replace(items=slots[block.items])
     rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
     ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
-    cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, *tuning)
+    cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, **tuning)
     return {
         "gradient": Cells(rated.starts, rated.items, cells),
         "moments": Cells.dense(_moments(factors, np.diff(rated.starts) / long_history, factor_bound)),
