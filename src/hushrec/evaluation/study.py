@@ -19,7 +19,6 @@ from hushrec.models.likes import is_like, min_rating_of
 from hushrec.models.model import Model, check_length
 from hushrec.models.popular import Popular
 from hushrec.recipe import Recipe
-from hushrec.threads import in_order
 
 Results = dict[str, dict[str, float]]
 _notes = logging.getLogger("hushrec")
@@ -104,6 +103,7 @@ def _score_lists(recipe: Recipe, parts: Split, n: int) -> tuple[int, Results]:
     min_rating = min_rating_of(train, recipe.scale, recipe.min_rating)
     wanted = hidden.where(is_like(hidden, min_rating) & ~np.isin(hidden_pairs, seen_pairs))
     scored = _people_to_score(wanted, train)
+    wanted = wanted.of(scored)
 
     models = _fitted(recipe, parts.train)
     models["popularity"] = replace(recipe.without_privacy(), kind=Popular).fit(parts.train)
@@ -111,18 +111,9 @@ def _score_lists(recipe: Recipe, parts: Split, n: int) -> tuple[int, Results]:
     for name, model in models.items():
         histories = parts.history.whole_histories(model.catalogue, recipe.unrated).of(scored)
         in_log = np.append(everything.positions(model.catalogue.ids), -1)
-        results[name] = ranking_metrics(in_log[_lists(model, histories, n)], wanted.of(scored), len(everything))
+        lists = np.vstack(list(ranking.Ranker(model.scorer).rank(histories, n, lambda ranked: ranked.items)))
+        results[name] = ranking_metrics(in_log[lists], wanted, len(everything))
     return int(scored.sum()), results
-
-
-def _lists(model: Model, histories: Histories, n: int) -> NDArray[np.int32]:
-    ranker = ranking.Ranker(model.scorer, np.ones(len(model.catalogue), np.bool_))
-
-    def top(span: tuple[int, int]) -> NDArray[np.int32]:
-        block = histories.between(*span)
-        return ranker.top(block, model.scorer.tastes(block), n)[0]
-
-    return np.vstack(list(in_order(top, histories.spans(2**16, per_person=n))))
 
 
 def _score_ratings(recipe: Recipe, parts: Split) -> tuple[int, Results]:

@@ -25,11 +25,9 @@ from hushrec.models.registry import model_named
 from hushrec.models.scorer import Scorer
 from hushrec.privacy.ledger import Balance
 from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
-from hushrec.threads import in_order
 
 LONGEST_LIST = 10_000
 _REASONS = 3
-_BLOCK_ROWS = 2**16
 _notes = logging.getLogger("hushrec")
 
 
@@ -63,8 +61,11 @@ class Model:
 
         `only` and `exclude` are lists of items. `explain` adds the person's own items that led to each result.
         """
-        options: dict[str, Any] = {"only": only, "exclude": exclude, "columns": columns, "encoding": encoding}
-        return pl.concat(self.recommend_in_parts(history, n, explain=explain, **options))
+        return pl.concat(
+            self.recommend_in_parts(
+                history, n, only=only, exclude=exclude, explain=explain, columns=columns, encoding=encoding
+            )
+        )
 
     def recommend_in_parts(
         self,
@@ -85,13 +86,11 @@ class Model:
         histories, ids = self._histories(log), self.catalogue.ids_as(log.item_type)
         ranker, n = self._ranker(only, exclude, encoding), max(min(n, len(ids)), 1)
 
-        def part(span: tuple[int, int]) -> pl.DataFrame:
-            block = histories.between(*span)
-            tastes = self.scorer.tastes(block)
-            lists, scores = ranker.top(block, tastes, n)
+        def part(ranked: ranking.Ranked) -> pl.DataFrame:
+            first, block, tastes, lists, scores = ranked
             people, places = np.nonzero(lists >= 0)
             result = {
-                "user": log.users.gather(people + span[0]),
+                "user": log.users.gather(people + first),
                 "item": ids.gather(lists[people, places]),
                 "rank": places + 1,
                 "score": scores[people, places],
@@ -104,7 +103,7 @@ class Model:
                     result |= self._titles(f"because_{number}_title", positions)
             return pl.DataFrame(result)
 
-        return in_order(part, histories.spans(_BLOCK_ROWS, per_person=max(n // 2, 1)))
+        return ranker.rank(histories, n, part)
 
     def predict(
         self, history: Source, pairs: Source, *, columns: Columns = None, encoding: str = ENCODING
@@ -202,7 +201,7 @@ class Model:
 
     @cached_property
     def _unfiltered(self) -> ranking.Ranker:
-        return ranking.Ranker(self.scorer, np.ones(len(self.catalogue), np.bool_))
+        return ranking.Ranker(self.scorer)
 
     def _titles(self, name: str, positions: np.ndarray | pl.Series) -> dict[str, pl.Series]:
         return {} if self.catalogue.titles is None else {name: self.catalogue.titles.gather(positions)}

@@ -1,5 +1,6 @@
 """Scores and top-N lists from tastes, without ever holding a score for every person and item."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
 from hushrec.models.scorer import Scorer, Tastes
+from hushrec.threads import Done, in_order
 
+_BLOCK_ROWS = 2**16
 _TILE = 128
 _FAST = {"contract"}  # no reassociation, so that a score is the same however it is asked for
 
@@ -37,22 +40,38 @@ class Index(NamedTuple):
         return cls(items, base[items], len(slots), tiles, np.linalg.norm(tiles, axis=1).max(axis=1))
 
 
-class Ranker:
-    """Ranks the `allowed` items. People of whom the model knows nothing get them by popularity."""
+class Ranked(NamedTuple):
+    """The lists of a block that starts at person `first`, padded with -1 where too few items are left."""
 
-    def __init__(self, scorer: Scorer, allowed: NDArray[np.bool_]) -> None:
+    first: int
+    block: Histories
+    tastes: Tastes
+    items: NDArray[np.int32]
+    scores: NDArray[np.float32]
+
+
+class Ranker:
+    """Ranks the `allowed` items, or all. People of whom the model knows nothing get them by popularity."""
+
+    def __init__(self, scorer: Scorer, allowed: NDArray[np.bool_] | None = None) -> None:
+        allowed = np.ones(len(scorer.base), np.bool_) if allowed is None else allowed
         self._scorer = scorer
         self._personal = Index.build(scorer.base, scorer.head, scorer.factors, allowed)
         self._popular = Index.build(scorer.popularity, scorer.head[:0], scorer.factors[:0], allowed)
 
-    def top(self, block: Histories, tastes: Tastes, n: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Each person's best `n` unseen items and their scores, padded with -1 where too few are left."""
+    def rank(self, histories: Histories, n: int, finish: Callable[[Ranked], Done]) -> Iterator[Done]:
+        """Find each person's best `n` unseen items, a block at a time. `finish` runs on the block's thread."""
+        spans = histories.spans(_BLOCK_ROWS, per_person=max(n // 2, 1))
+        return in_order(lambda span: finish(self._top(span[0], histories.between(*span), n)), spans)
+
+    def _top(self, first: int, block: Histories, n: int) -> Ranked:
         items, scores = np.full((block.people, n), -1, np.int32), np.full((block.people, n), -np.inf, np.float32)
+        tastes = self._scorer.tastes(block)
         vectors, seen = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.bool_)
         known = tastes.gain > 0
         for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
             _fill_lists(items, scores, block.starts, block.items, seen, gain, vectors, *index)
-        return items, scores + np.where(known, tastes.offset, np.float32(0))[:, None]
+        return Ranked(first, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
 
 
 def person_vectors(scorer: Scorer, block: Histories, tastes: Tastes) -> NDArray[np.float32]:

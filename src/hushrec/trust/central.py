@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
 from hushrec.models.rounds import QUERIES, Result, Round, Rounds
+from hushrec.models.scorer import slots_of
 from hushrec.privacy import selection
 from hushrec.privacy.bounding import Cells, add_bounded
 from hushrec.privacy.budget import Budget, Reading
@@ -29,9 +30,7 @@ def run(
         current = next(rounds)
         while True:
             if selecting and all(part.rows is not None for part in current.sums.values()):
-                positions = np.full(items, -1, np.int32)
-                positions[kept] = np.arange(len(kept))
-                histories, selecting = histories.renumbered(positions), None
+                histories, selecting = histories.renumbered(slots_of(kept, items)), None
             releases = {name: budget.reserve(part.purpose, part.share) for name, part in current.sums.items()}
             steps = {name: release.steps for name, release in releases.items()}
             readings: dict[str, Reading] = {}

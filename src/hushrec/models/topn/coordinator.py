@@ -107,7 +107,8 @@ def _head_size(popularity: Reading, mu: float) -> int:
 def _arrays(head: _Head, axes: Matrix, min_rating: float) -> Arrays:
     """Scores project a history onto the direction of popularity and onto the trusted axes."""
     popularity, boost = head.popularity().values, head.size**_POPULAR_BOOST
-    mainstream = head.mass() / np.linalg.norm(head.mass())
+    mass = head.mass()
+    mainstream = mass / np.linalg.norm(mass)
     base = np.sign(popularity) * np.abs(popularity) ** (1 - _RARE_BOOST + _POPULAR_BOOST)
     return without_factors(popularity) | {
         "base": base * (mainstream**2 @ boost) / (mainstream @ np.abs(base[head.items]) + 1e-9),
