@@ -86,6 +86,7 @@ def test_frames_and_parquet_give_the_same_rows():
         ("\nuser,item,rating\n1,2,3\n1,3,good\n", None, "line 4: the rating .* not 'good'"),
         ("user,item,rating\n1,2,inf\n", None, "line 2: the rating"),
         ("user,item\n1,2\n1,2,3\n", None, "line 3: 3 fields"),
+        ('user\titem\n1\t"a\tb"\n', None, "line 2: 3 fields.* Take the separator out"),
         ('user,item\n1,2\n1,"2\n3,4\n', None, "line 3: a quote"),
         ("user,item\n1," + "x" * 1025, None, "line 2: the item id must have 1 to 1,024 bytes"),
         ("user,item" + "," * 10_000, None, "10,000 columns"),
@@ -200,3 +201,9 @@ def test_a_column_that_may_be_the_rating_is_pointed_out(caplog):
 def test_a_catalogue_with_two_likely_id_columns_is_refused():
     with pytest.raises(InputError, match="which column"):
         read_catalogue(written("id,name,sku\n1,A,2\n"))
+
+
+def test_a_logs_own_items_are_not_taken_for_a_public_list(ratings):
+    log = hushrec.read(ratings)
+    with pytest.raises(InputError, match="not Catalogue"):
+        hushrec.train(log, epsilon=1, items=log.items)

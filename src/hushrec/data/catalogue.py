@@ -65,8 +65,6 @@ def find(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
 
 def read_catalogue(source: Source, encoding: str = ENCODING) -> Catalogue:
     """Read items, and titles if there are any, from a file, a table or a plain list of ids."""
-    if isinstance(source, Catalogue):
-        return source
     table = open_table(listed(source), encoding)
     layout = _layout(table)
     cells, origin = table.columns(layout.positions, header=layout.header)

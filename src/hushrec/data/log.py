@@ -23,7 +23,7 @@ _LONE_PERSON = "you"
 
 @dataclass(frozen=True, repr=False)
 class Log:
-    """Raw data, which is not private. Rows are sorted by person, then by item id, then by time.
+    """Raw data, which is not private. Rows are sorted by person, then by item id; repeated ratings by time.
 
     `users` are in order of appearance and keep their type. `rows` may repeat an item, and its items are
     positions in `items`. `source_rows` leads from each row back to `origin` and `raw_times`.

@@ -180,9 +180,10 @@ def _malformed(name: str, content: bytes, separator: str, quote: str) -> str | N
         for fields in reader:
             width = width or len(fields)
             if len(fields) > width:
+                cure = "Quote values that hold the separator" if quote else "Take the separator out of values"
                 return (
                     f"{name}, line {line}: {len(fields)} fields, where the first line has {width}."
-                    " Quote values that hold the separator, and remove any title above the header."
+                    f" {cure}, and remove any title above the header."
                 )
             if quote and not stray_quote and any(field.count(quote) % 2 for field in fields):
                 stray_quote = line
