@@ -11,3 +11,11 @@ class InputError(HushrecError, ValueError):
 
 class BudgetError(HushrecError):
     """The ledger cannot be used, or its cap refuses the run."""
+
+
+class ProtocolError(HushrecError):
+    """A message is refused, by this party or by the one that it was sent to."""
+
+
+class NetworkError(HushrecError):
+    """Another party cannot be reached, or an address cannot be listened on."""

@@ -12,7 +12,7 @@ from hushrec.data.tables import Source, is_path
 from hushrec.models.model import Model
 from hushrec.privacy.ledger import Ledger
 from hushrec.privacy.statement import NOT_PRIVATE
-from hushrec.recipe import Recipe
+from hushrec.recipe import Recipe, simulated
 
 _notes = logging.getLogger("hushrec")
 _IN_STATEMENT = {"in_statement": True}  # marks notes that the command line need not print twice
@@ -29,6 +29,9 @@ def train(
     scale: tuple[float, float] | None = None,
     unrated: float | None = None,
     min_rating: float | None = None,
+    mergers: int | None = None,
+    colluders: int | None = None,
+    dropout: float | None = None,
     columns: Columns = None,
     encoding: str = defaults.ENCODING,
     ledger: str | os.PathLike[str] | None = None,
@@ -42,7 +45,7 @@ def train(
     recipe = Recipe.checked(
         epsilon=epsilon,
         model=model,
-        trust=trust,
+        federation=simulated(trust, mergers, colluders, dropout),
         delta=delta,
         items=items,
         scale=scale,

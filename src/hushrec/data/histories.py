@@ -19,6 +19,10 @@ class Histories(NamedTuple):
     items: NDArray[np.int32]
     ratings: NDArray[np.float32]
 
+    @classmethod
+    def nobody(cls) -> "Histories":
+        return cls(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+
     @property
     def people(self) -> int:
         return len(self.starts) - 1

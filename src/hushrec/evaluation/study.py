@@ -18,7 +18,7 @@ from hushrec.models import ranking
 from hushrec.models.likes import is_like, min_rating_of
 from hushrec.models.model import Model, check_length
 from hushrec.models.popular import Popular
-from hushrec.recipe import Recipe
+from hushrec.recipe import Recipe, simulated
 
 Results = dict[str, dict[str, float]]
 _notes = logging.getLogger("hushrec")
@@ -62,6 +62,9 @@ def evaluate(
     scale: tuple[float, float] | None = None,
     unrated: float | None = None,
     min_rating: float | None = None,
+    mergers: int | None = None,
+    colluders: int | None = None,
+    dropout: float | None = None,
     columns: Columns = None,
     encoding: str = defaults.ENCODING,
     split: str = defaults.SPLIT,
@@ -71,7 +74,7 @@ def evaluate(
     recipe = Recipe.checked(
         epsilon=epsilon,
         model=model,
-        trust=trust,
+        federation=simulated(trust, mergers, colluders, dropout),
         delta=delta,
         items=items,
         scale=scale,
@@ -89,7 +92,7 @@ def evaluate(
 
 def _fitted(recipe: Recipe, log: Log) -> dict[str, Model]:
     _notes.info("Training with epsilon %g, and then with no privacy.", recipe.cost.epsilon)
-    private = recipe.fit(log)
+    private = recipe.fit(log, masks=False)
     for warning in private.privacy.warnings:
         _notes.warning(warning)
     return {"private": private, "no_privacy": recipe.without_privacy().fit(log)}

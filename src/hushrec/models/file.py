@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from hushrec.data.output import replacing
 from hushrec.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA, _CHECKSUM = "hushrec", "sha256"
 # Ids and titles are JSON too, but in a tensor of bytes: safetensors limits its header to 100 MB.
 _CATALOGUE = "catalogue"

@@ -24,16 +24,24 @@ from hushrec.models import file, ranking
 from hushrec.models.registry import model_named
 from hushrec.models.scorer import Scorer
 from hushrec.privacy.ledger import Balance
-from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
+from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Parties, Statement
 
 LONGEST_LIST = 10_000
 _REASONS = 3
 _notes = logging.getLogger("hushrec")
 
 
+@dataclass(frozen=True)
+class Traffic:
+    """What a federated run asks of one device that takes part in every round."""
+
+    round_trips: int
+    upload_bytes: int
+
+
 @dataclass(frozen=True, repr=False)
 class Model:
-    """Item arrays that are safe to publish. `balance` is the ledger's after training, and is not saved."""
+    """Item arrays that are safe to publish. The ledger's `balance` after training, and `traffic`, are not saved."""
 
     scorer: Scorer
     catalogue: Catalogue
@@ -41,6 +49,7 @@ class Model:
     scale: tuple[float, float] | None = None
     unrated: float | None = None
     balance: Balance | None = None
+    traffic: Traffic | None = None
 
     def __repr__(self) -> str:
         promise = f"epsilon {self.privacy.epsilon:g}" if self.privacy.private else "NOT PRIVATE"
@@ -214,7 +223,9 @@ def load(path: str | os.PathLike[str]) -> Model:
         kind = model_named(metadata["model"])
         titles = None if items["titles"] is None else pl.Series(items["titles"], dtype=pl.String)
         catalogue = Catalogue(pl.Series("item", items["ids"], pl.String), titles)
-        privacy = Statement(**metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])})
+        stated = dict(metadata["privacy"])
+        parties = stated.get("parties") and Parties(**stated["parties"])  # format 1 has none
+        privacy = Statement(**stated | {"epsilon": float(stated["epsilon"]), "parties": parties})
         scale = None if metadata["scale"] is None else (metadata["scale"][0], metadata["scale"][1])
         model = Model(kind(arrays, len(catalogue)), catalogue, privacy, scale, metadata["unrated"])
     except (LookupError, TypeError, ValueError) as error:

@@ -42,7 +42,7 @@ class Cells(NamedTuple):
         return cls(starts, rows, np.ones((len(rows), 1), np.float32))
 
 
-def add_bounded(total: NDArray[np.int64], cells: Cells, steps: float) -> None:
+def add_bounded(total: NDArray[np.signedinteger], cells: Cells, steps: float) -> None:
     """Add each person's cells to `total`, at length at most 1, on a grid of `steps` to the unit."""
     if cells.values.shape != (len(cells.rows), total.shape[1]) or cells.starts[-1] > len(cells.rows):
         raise ValueError("the query's cells do not have the shape that its round declared")

@@ -8,11 +8,36 @@ from hushrec.privacy.ledger import Balance
 
 UNIT = "person"
 NOT_PRIVATE = "NOT PRIVATE: this model was trained with epsilon inf."
-_RELATIONS = {"central": "add or remove one person's whole history"}
-_ADVERSARIES = {
-    "central": "Anyone who sees the model or other people's recommendations, whatever else they know."
-    " Not from whoever runs the training, who reads the log."
+_RELATIONS = {
+    "central": "add or remove one person's whole history",
+    "federated": "replace all that one person contributes by zeros",
 }
+_OUTSIDERS = "Anyone who sees the model or other people's recommendations, whatever else they know."
+_CURATOR = "Not from whoever runs the training, who reads the log."
+_INSIDERS = {
+    "pinned": "Also {coalition}, even if they lie. The mergers were helpers whose keys the devices pinned.",
+    "elected": "Also {coalition}, if the server held its elections honestly: the mergers were devices that it elected.",
+    "simulated": "Not from whoever ran this simulation, who read the log. Its noise is that which would hold against"
+    " {coalition}.",
+}
+
+
+@dataclass(frozen=True)
+class Parties:
+    """The mergers of a federated run. Their `kind` is pinned, elected or simulated."""
+
+    kind: str
+    mergers: int
+    colluders: int
+
+    def __post_init__(self) -> None:
+        if self.kind not in _INSIDERS:
+            raise ValueError(f"there are no {self.kind} mergers")
+
+    def __str__(self) -> str:
+        everyone = "the server and the " + ("merger" if self.mergers == 1 else f"{self.mergers} mergers")
+        coalition = f"any one of {everyone}" if self.colluders == 1 else f"any {self.colluders} of {everyone} together"
+        return _INSIDERS[self.kind].format(coalition=coalition)
 
 
 @dataclass(frozen=True)
@@ -27,6 +52,7 @@ class Statement:
     shares: dict[str, float]
     estimates: list[str]
     warnings: list[str]
+    parties: Parties | None = None
 
     @property
     def private(self) -> bool:
@@ -60,7 +86,7 @@ class Statement:
             shares.append(f"{unused:.1%} charged but not used")
         return [
             ("Protects", f"Each person, with all of their rows. A person is one id in {self.person_column}."),
-            ("From", _ADVERSARIES[self.trust]),
+            ("From", f"{_OUTSIDERS} {self.parties or _CURATOR}"),
             ("Guarantee", guarantee),
             ("Public", f"Treated as known, and not protected: {'; '.join(self.public)}."),
             ("Budget", "; ".join(shares) + "."),

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from hushrec.data.histories import Histories
 from hushrec.models.mf.people import gradients
 from hushrec.models.rounds import query
+from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, SLOTS, Shape, takes
 from hushrec.privacy.bounding import Cells
 
 MOMENT_WEIGHT = 0.5  # the constant beside a person's factors, whose square counts the people behind the moments
@@ -27,6 +28,13 @@ def own_mean(block: Histories, centre: float, half: float) -> dict[str, Cells]:
 
 
 @query
+@takes(
+    slots=SLOTS,
+    table=HEAD_TABLE,
+    ridge=Shape(np.float64, ("width",)),
+    weights=HEAD_WEIGHTS,
+    whitening=Shape(np.float32, ("width",)),
+)
 def item_gradients(
     block: Histories,
     centre: float,

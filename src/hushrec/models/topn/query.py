@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 from hushrec.data.histories import Histories
 from hushrec.models.likes import is_like
 from hushrec.models.rounds import query
+from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, SLOTS, takes
 from hushrec.privacy.bounding import Cells
 
 
 @query
+@takes(slots=SLOTS, weights=HEAD_WEIGHTS, chances=HEAD_WEIGHTS, probes=HEAD_TABLE)
 def co_likes(
     block: Histories,
     min_rating: float,

@@ -1,0 +1,52 @@
+"""The arrays that each query takes. A device checks them, since compiled loops do not check their indexes."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hushrec.models.rounds import Query
+
+_MOST_WIDTH = 128  # a person's work grows with its square
+
+
+class Shape(NamedTuple):
+    """An array's type, and its sizes by name: `items` is the catalogue's, and the others need only agree."""
+
+    dtype: type[np.generic]
+    sizes: tuple[str, ...]
+
+
+# For each item, its row in the arrays whose first size is `head`, or -1.
+SLOTS = Shape(np.int32, ("items",))
+HEAD_WEIGHTS = Shape(np.float32, ("head",))
+HEAD_TABLE = Shape(np.float32, ("head", "width"))
+
+_TAKEN: dict[str, dict[str, Shape]] = {}
+
+
+def takes(**shapes: Shape) -> Callable[[Query], Query]:
+    """Declare a query's arrays. Its other public values are floats."""
+
+    def declare(function: Query) -> Query:
+        _TAKEN[function.__name__] = shapes
+        return function
+
+    return declare
+
+
+def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int) -> None:
+    """Raise ValueError unless every index that the query can follow, for any history, is inside its array."""
+    shapes, sizes = _TAKEN.get(query, {}), {"items": items}
+    if arrays.keys() != shapes.keys():
+        raise ValueError(f"{query} takes the arrays {sorted(shapes)}")
+    for name, (dtype, names) in shapes.items():
+        array = arrays[name]
+        expected = tuple(sizes.setdefault(size, actual) for size, actual in zip(names, array.shape, strict=False))
+        if array.dtype != dtype or array.ndim != len(names) or array.shape != expected or not array.size:
+            raise ValueError(f"the array {name} has the wrong type or shape")
+    if sizes.get("width", 1) > _MOST_WIDTH:
+        raise ValueError(f"a table is wider than {_MOST_WIDTH}")
+    for name in (name for name, shape in shapes.items() if shape is SLOTS):
+        if not np.array_equal(arrays[name][arrays[name] != -1], np.arange(sizes["head"])):
+            raise ValueError(f"the array {name} does not name each row once, in order")

@@ -1,0 +1,101 @@
+"""What the parties of a round send each other, and its encoding: MessagePack, with arrays as safetensors."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from msgspec import DecodeError, Meta, Struct, msgpack
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from hushrec.errors import ProtocolError
+from hushrec.privacy.merging import SEAL_BYTES
+from hushrec.privacy.terms import Digest, Terms
+
+Seal = Annotated[bytes, Meta(min_length=SEAL_BYTES, max_length=SEAL_BYTES)]
+Kind = TypeVar("Kind")
+
+_ENVELOPE_BYTES = 128
+
+
+class Message(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    pass
+
+
+class Call(Message, frozen=True):
+    """Server to device: answer this query, with these public values."""
+
+    terms: Terms
+    public: bytes
+
+    def values(self) -> dict[str, np.ndarray]:
+        if hashlib.sha256(self.public).digest() != self.terms.public:
+            raise ProtocolError("The round's arrays are not those that its terms name.")
+        try:
+            return load(self.public)
+        except (SafetensorError, KeyError, ValueError) as error:
+            raise ProtocolError(f"The round's arrays cannot be read: {error}.") from error
+
+
+class Upload(Message, frozen=True):
+    """Device to server. `terms` is their digest."""
+
+    terms: Digest
+    seals: tuple[Seal, ...]
+    remainder: memoryview
+
+
+class Introduce(Message, frozen=True):
+    """Server to merger: what is your public key? The answer is the key."""
+
+
+class Vet(Message, frozen=True):
+    """Server to merger: which of these can you unseal? The answer is a byte for each, 1 or 0."""
+
+    terms: Terms
+    seals: tuple[Seal, ...]
+
+
+class Merge(Message, frozen=True):
+    """Server to merger: these devices reported. The answer is the words of `merging.merge`."""
+
+    terms: Terms
+    seals: tuple[Seal, ...]
+
+
+Duty = Introduce | Vet | Merge
+
+encode = msgpack.encode
+
+
+def decode(data: bytes, kind: type[Kind] | Any) -> Kind:
+    try:
+        return msgpack.decode(data, type=kind)
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ProtocolError(f"The message is malformed: {error}.") from error
+
+
+def pack(public: Mapping[str, Any]) -> bytes:
+    """A float travels as an array of no dimensions."""
+    return save({name: v if isinstance(v, np.ndarray) else np.array(v, np.float64) for name, v in public.items()})
+
+
+def words_in(terms: Terms, data: bytes | memoryview) -> np.ndarray:
+    if len(data) != terms.length * terms.word.itemsize:
+        raise ProtocolError("The vector does not have the length that the round's terms give.")
+    return np.frombuffer(data, terms.word)
+
+
+def open_upload(terms: Terms, data: bytes) -> tuple[tuple[bytes, ...], np.ndarray]:
+    """The seals and the remainder."""
+    upload = decode(data, Upload)
+    if upload.terms != terms.digest:
+        raise ProtocolError("The upload is for another round than the open one.")
+    if len(upload.seals) != len(terms.mergers):
+        raise ProtocolError("The upload must have one seal for each merger.")
+    return upload.seals, words_in(terms, upload.remainder)
+
+
+def most_upload_bytes(terms: Terms) -> int:
+    return terms.length * terms.word.itemsize + len(terms.mergers) * (SEAL_BYTES + 2) + _ENVELOPE_BYTES
