@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SHARED ?= ../shared
 
-.PHONY: demo test benchmark accuracy pins
+.PHONY: demo test benchmark accuracy federated pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
@@ -20,6 +20,9 @@ benchmark: .venv/has-benchmark
 accuracy: .venv/has-test
 	$(BIN)/python benchmarks/accuracy.py $(SHARED)/tasks.py $(OPTIONS)
 
+federated: .venv/has-test .venv-flower/has-flower
+	$(BIN)/python benchmarks/federated.py $(SHARED)/tasks.py .venv-flower/bin/python $(OPTIONS)
+
 # Pin the newest versions that fit pyproject.toml.
 pins:
 	$(PYTHON) -m venv --clear .venv-pins
@@ -30,6 +33,12 @@ pins:
 .venv/has-hushrec: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
+	touch $@
+
+# Flower's own pins conflict with ours.
+.venv-flower/has-flower:
+	$(PYTHON) -m venv .venv-flower
+	.venv-flower/bin/python -m pip install --quiet flwr==1.42.0
 	touch $@
 
 .venv/has-%: .venv/has-hushrec

@@ -3,26 +3,38 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hushrec.errors import BudgetError, HushrecError, InputError
+from hushrec.errors import BudgetError, HushrecError, InputError, NetworkError, ProtocolError
 
 if TYPE_CHECKING:
     from hushrec.budgeting import budget
     from hushrec.data.log import Log, read
     from hushrec.demonstration import demo
     from hushrec.evaluation.study import evaluate
+    from hushrec.fed.client import Client
+    from hushrec.fed.demonstration import fed_demo
+    from hushrec.fed.helper import fed_merger
+    from hushrec.fed.roster import fed_tokens
+    from hushrec.fed.server import fed_server
     from hushrec.models.model import Model, load
     from hushrec.training import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BudgetError",
+    "Client",
     "HushrecError",
     "InputError",
     "Log",
     "Model",
+    "NetworkError",
+    "ProtocolError",
     "budget",
     "demo",
     "evaluate",
+    "fed_demo",
+    "fed_merger",
+    "fed_server",
+    "fed_tokens",
     "load",
     "read",
     "train",
@@ -35,6 +47,11 @@ _HOMES = {
     "read": "data.log",
     "demo": "demonstration",
     "evaluate": "evaluation.study",
+    "Client": "fed.client",
+    "fed_demo": "fed.demonstration",
+    "fed_merger": "fed.helper",
+    "fed_server": "fed.server",
+    "fed_tokens": "fed.roster",
     "Model": "models.model",
     "load": "models.model",
     "train": "training",

@@ -1,5 +1,6 @@
 """Run compiled work on every core."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,6 +41,21 @@ def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Do
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def in_background(work: Callable[..., Done], *arguments: object) -> Future[Done]:
+    """Unlike an executor's, this thread may be abandoned: the process does not wait for it at exit."""
+    future: Future[Done] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 @cache

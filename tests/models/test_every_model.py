@@ -25,9 +25,9 @@ def train(request):
     return lambda log, **options: hushrec.train(log, model=request.param, **{"epsilon": 8, "scale": (1, 5)} | options)
 
 
-@pytest.fixture(scope="module")
-def model(train, ratings, films, seeded_noise):
-    return train(ratings, items=films)
+@pytest.fixture(scope="module", params=["central", "federated"])
+def model(request, train, ratings, films, seeded_noise):
+    return train(ratings, items=films, trust=request.param)
 
 
 @pytest.fixture(scope="module")

@@ -25,9 +25,11 @@ def train(*, json: bool, **options: Any) -> None:
     statement = model.privacy.text(model.balance)
     if json and model.balance:
         print_text(statement, sys.stderr)
-        print_json(model.inspect() | {"output": options["output"], "budget": asdict(model.balance)})
+        traffic = asdict(model.traffic) if model.traffic else {}
+        print_json(model.inspect() | {"output": options["output"], "budget": asdict(model.balance)} | traffic)
     else:
-        print_text(f"Wrote {options['output']}: {model.scorer.name}, {len(model.catalogue):,} items.\n\n{statement}")
+        made = f"{model.scorer.name}, {len(model.catalogue):,} items"
+        print_text(f"Wrote {options['output']}: {made}. {model.traffic or ''}".rstrip() + f"\n\n{statement}")
 
 
 def recommend(*, model: str, output: str | None, **options: Any) -> None:
@@ -73,5 +75,11 @@ def evaluate(*, json: bool, ledger: str | None, **options: Any) -> None:
         print_text(str(evaluation))
 
 
-_ALL: list[Callable[..., None]] = [demo, train, recommend, predict, similar, inspect, budget, evaluate]
+def fed(*, role: str, **options: Any) -> None:
+    from hushrec.cli.fed_commands import ROLES
+
+    ROLES[role](**options)
+
+
+_ALL: list[Callable[..., None]] = [demo, train, recommend, predict, similar, inspect, budget, evaluate, fed]
 COMMANDS = {command.__name__: command for command in _ALL}

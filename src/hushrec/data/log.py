@@ -66,14 +66,14 @@ class Log:
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
 
+    def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
+        off = (self.rows.ratings < np.float32(scale[0])) | (self.rows.ratings > np.float32(scale[1]))
+        return off if unrated is None else off & (self.rows.ratings != np.float32(unrated))
+
     def check_scale(self, scale: tuple[float, float], unrated: float | None) -> None:
-        low, high = np.float32(scale[0]), np.float32(scale[1])
-        off = np.flatnonzero((self.rows.ratings < low) | (self.rows.ratings > high))
-        if unrated is not None:
-            off = off[self.rows.ratings[off] != np.float32(unrated)]
-        if len(off):
+        if len(off := np.flatnonzero(self.off_scale(scale, unrated))):
             first = off[self.source_rows[off].argmin()]
-            rating = self.rows.ratings[first]
+            rating, (low, high) = self.rows.ratings[first], scale
             raise InputError(
                 f"{self.origin.at(self.source_rows[first])}: the rating {rating:g} is off the scale of {low:g} to"
                 f" {high:g}. Mend the row, or train with the right --scale, or with --unrated {rating:g} if it"

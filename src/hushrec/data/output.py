@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,11 +13,13 @@ import polars as pl
 
 from hushrec.errors import InputError
 
+Place = str | os.PathLike[str]
+
 _FORMULA = r"^[=+\-@\t\r]"
 _PLAIN_NUMBER = r"^[+-]\d+(\.\d+)?$"
 
 
-def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
+def check_writable(path: Place, inputs: Iterable[Place] = ()) -> None:
     """Refuse now an output that would fail later, or that would replace one of the run's `inputs`."""
     target = Path(os.path.realpath(path))
     if path == "-":
@@ -28,9 +31,9 @@ def check_writable(path: str | os.PathLike[str], inputs: Iterable[str | os.PathL
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete and on disk."""
-    with _draft(path) as (file, target):
+def replacing(path: Place, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete and on disk. Only its owner reads a `private` one."""
+    with _draft(path, private) as (file, target):
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -39,7 +42,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
+def _draft(path: Place, private: bool = False) -> Iterator[tuple[BinaryIO, Path]]:
     target = Path(os.path.realpath(path))
     draft = target.parent / f".hushrec-{secrets.token_hex(8)}.part"
     try:
@@ -50,9 +53,9 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
             raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
         if exists and _is_database(target):
             raise InputError(f"Cannot write {path}: it is a database, such as a ledger. Choose another name.")
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as file:
             try:
-                if exists:
+                if exists and not private:
                     draft.chmod(target.stat().st_mode)
                 yield file, target
             finally:
@@ -67,7 +70,7 @@ def _is_database(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def write_table(parts: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
+def write_table(parts: Iterable[pl.DataFrame], path: Place) -> None:
     """Parquet if the name ends in `.parquet`, else CSV. Either holds one part in memory at a time."""
     with replacing(path) as file:
         (_write_parquet if Path(path).suffix.lower() == ".parquet" else write_csv)(parts, file)

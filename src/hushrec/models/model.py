@@ -38,6 +38,9 @@ class Traffic:
     round_trips: int
     upload_bytes: int
 
+    def __str__(self) -> str:
+        return f"A device makes {self.round_trips} round trips and uploads {self.upload_bytes:,} bytes."
+
 
 @dataclass(frozen=True, repr=False)
 class Model:
@@ -223,9 +226,9 @@ def load(path: str | os.PathLike[str]) -> Model:
         kind = model_named(metadata["model"])
         titles = None if items["titles"] is None else pl.Series(items["titles"], dtype=pl.String)
         catalogue = Catalogue(pl.Series("item", items["ids"], pl.String), titles)
-        stated = dict(metadata["privacy"])
-        parties = stated.get("parties") and Parties(**stated["parties"])  # format 1 has none
-        privacy = Statement(**stated | {"epsilon": float(stated["epsilon"]), "parties": parties})
+        stated = metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])}
+        parties = stated.pop("parties", None)  # format 1 has none
+        privacy = Statement(**stated, parties=None if parties is None else Parties(**parties))
         scale = None if metadata["scale"] is None else (metadata["scale"][0], metadata["scale"][1])
         model = Model(kind(arrays, len(catalogue)), catalogue, privacy, scale, metadata["unrated"])
     except (LookupError, TypeError, ValueError) as error:

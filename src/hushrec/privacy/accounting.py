@@ -20,6 +20,7 @@ SLACK_PART = 0.001
 
 EPSILON_RANGE = (1e-3, 1e6)
 DELTA_RANGE = (1e-30, 1e-2)
+_HOPELESS = 1e8  # a mu^2 whose epsilon is far past that range, and would soon be past exact arithmetic
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class Cost:
         check_epsilon(epsilon)
         mu = mu_for(float(epsilon), GAUSSIAN_PART * delta)
         return cls(float(epsilon), delta, mu**2, SLACK_PART * delta if selects_items else 0.0)
+
+    @classmethod
+    def of_releases(cls, mu_squared: float, delta: float) -> "Cost":
+        """The cost of Gaussian releases that someone else has sized, stated at `delta`."""
+        epsilon = epsilon_for(math.sqrt(mu_squared), GAUSSIAN_PART * delta) if mu_squared < _HOPELESS else math.inf
+        return cls(epsilon, delta, mu_squared)
 
     @classmethod
     def pure(cls, epsilon: float) -> "Cost":

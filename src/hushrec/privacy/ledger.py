@@ -63,8 +63,8 @@ class Ledger:
         self.named = name is not None
         self.path = (user_data_path("hushrec") / "ledger.sqlite" if name is None else Path(name)).absolute()
 
-    def create(self, cap: Cap | None = None) -> None:
-        if self.path.exists():
+    def create(self, cap: Cap | None = None, *, exist_ok: bool = False) -> None:
+        if self.path.exists() and not exist_ok:
             raise BudgetError(f"{self.path} exists already, and a ledger is never replaced. Leave out --new.")
         with self._transaction(create=True) as database:
             if cap is not None:
@@ -85,17 +85,24 @@ class Ledger:
             raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
         return self._balance(cap, runs, delta)
 
-    def check(self, cost: Cost) -> None:
+    def check(self, cost: Cost, *, receipt: bytes | None = None) -> None:
         """Refuse early what `charge` would refuse, and spend nothing."""
         with self._transaction() as database:
-            self._admit(database, cost)
+            if not _is_paid(database, receipt):
+                self._admit(database, cost)
 
-    def charge(self, cost: Cost, model: str, trust: str) -> Balance:
-        """Check the cap and record the run, in one transaction that is on disk when this returns."""
+    def charge(self, cost: Cost, model: str, trust: str, *, receipt: bytes | None = None) -> Balance:
+        """Check the cap and record the run, in one transaction that is on disk when this returns.
+
+        A `receipt` names work that may be resumed but is never done twice, and so is charged once.
+        """
         with self._transaction() as database:
-            self._admit(database, cost)
-            row = (datetime.now(UTC).isoformat(timespec="seconds"), model, trust, *astuple(cost))
-            database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
+            if not _is_paid(database, receipt):
+                self._admit(database, cost)
+                row = (datetime.now(UTC).isoformat(timespec="seconds"), model, trust, *astuple(cost))
+                database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
+                if receipt is not None:
+                    database.execute("INSERT INTO receipts VALUES (?)", (receipt,))
             return self._balance(_cap(database), _runs(database))
 
     def _admit(self, database: sqlite3.Connection, cost: Cost) -> None:
@@ -169,6 +176,13 @@ class Ledger:
             raise BudgetError(f"{self.path} is not a hushrec ledger. `hushrec budget --new` makes one.")
         if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
             raise BudgetError(f"The ledger {self.path} was written by a newer hushrec. Upgrade to use it.")
+
+
+def _is_paid(database: sqlite3.Connection, receipt: bytes | None) -> bool:
+    if receipt is None:
+        return False
+    database.execute("CREATE TABLE IF NOT EXISTS receipts (receipt BLOB PRIMARY KEY)")
+    return database.execute("SELECT 1 FROM receipts WHERE receipt = ?", (receipt,)).fetchone() is not None
 
 
 def _cap(database: sqlite3.Connection) -> Cap | None:

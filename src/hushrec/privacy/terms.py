@@ -30,7 +30,7 @@ _DEVIATIONS = 12  # of the total noise, for which words leave room
 _LEAST_STEPS = 2**12
 
 Name = Annotated[str, Meta(pattern=r"\A\w{1,64}\Z")]
-Digest = Key = RunId = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Bytes32 = Annotated[bytes, Meta(min_length=32, max_length=32)]
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,14 +46,14 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
 class Terms(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """No instance exists whose noise is out of range or whose sum could wrap. `public` is a digest of the arrays."""
 
-    run: RunId
+    run: Bytes32
     number: Annotated[int, Meta(ge=1, le=2**31)]
     query: Name
-    public: Digest
+    public: Bytes32
     tables: tuple[Table, ...]
     bits: int
     most_devices: int
-    mergers: tuple[Key, ...]
+    mergers: tuple[Bytes32, ...]
     colluders: int
 
     def __post_init__(self) -> None:

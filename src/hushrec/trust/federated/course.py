@@ -29,7 +29,6 @@ class Course(Generic[Result]):
         self.calls = self.lost = 0
         self._rounds, self._budget, self._colluders, self._run = rounds, budget, federation.colluders, run
         self._scale, self._planned = federation.planned_share, 1.0
-        self._usual_reporters = 0
 
     def call(self, mergers: Sequence[bytes], most_devices: int) -> Call:
         if self._scale < _LEAST_SCALE:
@@ -56,13 +55,10 @@ class Course(Generic[Result]):
         )
         return Call(terms, public)
 
-    def advance(self, readings: dict[str, Reading], reporters: int) -> None:
-        """Models expect one population throughout, so sums are scaled to the first round's turnout."""
-        self._usual_reporters = self._usual_reporters or reporters
-        ratio = self._usual_reporters / reporters if reporters else 1.0
+    def advance(self, readings: dict[str, Reading]) -> None:
         self._planned -= sum(part.share for part in self.current.sums.values())
         try:
-            self.current = self._rounds.send({n: Reading(v * ratio, s * ratio) for n, (v, s) in readings.items()})
+            self.current = self._rounds.send(readings)
         except StopIteration as finished:
             self.result = finished.value
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 
 from hushrec.errors import ProtocolError
 from hushrec.privacy.merging import SEAL_BYTES
-from hushrec.privacy.terms import Digest, Terms
+from hushrec.privacy.terms import Bytes32, Terms
 
 Seal = Annotated[bytes, Meta(min_length=SEAL_BYTES, max_length=SEAL_BYTES)]
 Kind = TypeVar("Kind")
@@ -41,7 +41,7 @@ class Call(Message, frozen=True):
 class Upload(Message, frozen=True):
     """Device to server. `terms` is their digest."""
 
-    terms: Digest
+    terms: Bytes32
     seals: tuple[Seal, ...]
     remainder: memoryview
 
@@ -89,7 +89,7 @@ def words_in(terms: Terms, data: bytes | memoryview) -> np.ndarray:
 
 def open_upload(terms: Terms, data: bytes) -> tuple[tuple[bytes, ...], np.ndarray]:
     """The seals and the remainder."""
-    upload = decode(data, Upload)
+    upload: Upload = decode(data, Upload)
     if upload.terms != terms.digest:
         raise ProtocolError("The upload is for another round than the open one.")
     if len(upload.seals) != len(terms.mergers):

@@ -55,7 +55,7 @@ def run(
                 remainders = np.concatenate([total.ravel() for total in totals.values()]).astype(terms.word)
                 answers = [merging.merge(terms, []) for _ in keys]
             words = merging.combine(terms, remainders, answers)
-            course.advance(merging.read(terms, words, present.people), present.people)
+            course.advance(merging.read(terms, words, present.people))
             on_step()
     return course.result, Traffic(course.calls, uploaded)
 

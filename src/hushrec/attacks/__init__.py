@@ -1,0 +1,1 @@
+"""Known attacks, kept to check that they fail on what hushrec lets out."""

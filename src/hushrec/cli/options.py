@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, _SubParsersAction
+
+from hushrec import defaults
+
+COLLUDERS_HELP = f"how many of the server and the mergers may collude (default: {defaults.COLLUDERS})"
+
+
+def add_command(commands: "_SubParsersAction[ArgumentParser]", name: str, summary: str) -> ArgumentParser:
+    description = f"{summary[0].upper()}{summary[1:]}."
+    return commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+
+
+def add_training(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a CSV, TSV, :: or Parquet log: user, item, and perhaps rating and timestamp")
+    add_recipe(parser, "the public list of items, and titles; without it only common items are named")
+    add("--trust", default=defaults.TRUST, help="central (the default), or federated, simulated on this machine")
+    add("--mergers", type=int, metavar="M", help=f"federated: how many mergers (default: {defaults.MERGERS})")
+    add("--colluders", type=int, metavar="T", help=f"federated: {COLLUDERS_HELP}")
+    add("--dropout", type=float, metavar="SHARE", help="federated: the share of devices missing from each round")
+    add_reading(parser)
+
+
+def add_recipe(parser: ArgumentParser, items: str) -> None:
+    add = parser.add_argument
+    add("--epsilon", type=float, required=True, metavar="E", help="the budget: 1 is strict, 10 loose, inf not private")
+    add("--model", default=defaults.MODEL, help="topn (likes or clicks; the default), mf (ratings) or popular")
+    add("--delta", type=float, default=defaults.DELTA, metavar="D", help="the guarantee's delta (default: %(default)g)")
+    add("--items", metavar="FILE", help=items)
+    add("--scale", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the rating scale, which mf needs")
+    add("--unrated", type=float, metavar="R", help="a rating that means that none was given")
+    add("--min-rating", type=float, metavar="R", help="the least rating that is a like (default: the upper ratings)")
+
+
+def add_history(parser: ArgumentParser) -> None:
+    parser.add_argument("history", metavar="HISTORY", help="a log of the people to serve; they need not be known")
+    add_reading(parser)
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        metavar="LIST",
+        help="the header's names for user,item,rating,timestamp; or, with no header, those words in the file's order",
+    )
+    add_encoding(parser)
+
+
+def add_encoding(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", default=defaults.ENCODING, help="of text files (default: %(default)s)")
+
+
+def add_length(parser: ArgumentParser, default: int) -> None:
+    parser.add_argument("-n", type=int, default=default, help="items in a list (default: %(default)s)")
+
+
+def add_output(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, or Parquet with titles if named .parquet")
+
+
+def add_ledger(parser: ArgumentParser) -> None:
+    parser.add_argument("--ledger", metavar="FILE", help="default: $HUSHREC_LEDGER, else one in your data directory")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")

@@ -1,0 +1,186 @@
+"""One person's device, as a class that an app can embed."""
+
+import hashlib
+import logging
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from hushrec import defaults
+from hushrec.data.columns import Columns
+from hushrec.data.log import Log, read_history
+from hushrec.data.output import Place, replacing
+from hushrec.data.tables import Source
+from hushrec.errors import BudgetError, InputError, ProtocolError
+from hushrec.fed.consent import Consent
+from hushrec.fed.merger import Merger
+from hushrec.fed.outbox import Outbox
+from hushrec.fed.purse import Purse
+from hushrec.fed.reporting import Reporter, on_scale, wait_until
+from hushrec.fed.wire import Finished, News, Nothing, Run, check_seconds
+from hushrec.models.model import Model, load
+from hushrec.privacy.ledger import Balance
+from hushrec.trust.federated import device
+from hushrec.trust.federated.messages import Call, Duty, decode
+from hushrec.web.calling import Caller, Refusal, https_url
+
+_THINKING_PART = 0.75  # of the delay. The rest hides the time that masking and storing take
+_notes = logging.getLogger("hushrec")
+
+
+class Client:
+    """`epsilon` and `delta` cap all that this device ever spends. `merger` lists the keys that it pins.
+
+    It may be stopped at any point, and carries on from what it has stored in `state`.
+    """
+
+    def __init__(
+        self,
+        *,
+        state: Place,
+        server: str,
+        epsilon: float,
+        delta: float = defaults.DELTA,
+        token: str | None = None,
+        merger: Sequence[str] = (),
+        accept_elected: bool = False,
+        colluders: int = defaults.COLLUDERS,
+        ca: Place | None = None,
+        delay: float = defaults.DELAY,
+        patience: float = defaults.PATIENCE,
+    ) -> None:
+        check_seconds(delay=delay, patience=patience)
+        self._consent, host = Consent.checked(merger, accept_elected, colluders), https_url(server).host
+        try:
+            certificate = None if ca is None else Path(ca).read_text("latin-1")
+        except OSError as error:
+            raise InputError(f"Cannot read the certificate {ca}: {error.strerror}.") from error
+        self._outbox, self._token, self._delay = Outbox(state), token, delay
+        self._purse = Purse(self._outbox, epsilon, delta)
+        self._server = Caller(server, self._outbox.credential(host), certificate, patience)
+        self._merger = Merger(state) if accept_elected else None
+        self._model_path = self._outbox.path.with_name("model.safetensors")
+        self._reporter: Reporter | None = None
+        self._model: Model | None = None
+
+    def train(
+        self, history: Source, *, wait: bool = True, columns: Columns = None, encoding: str = defaults.ENCODING
+    ) -> Model | None:
+        """Take part in each round until the run ends, and fetch the model.
+
+        Without `wait`, take part in the open round only, and return None if the run has not ended.
+        """
+        log = read_history(history, columns, encoding)
+        if len(log.users) > 1:
+            raise InputError(f"{log.origin.name} has {len(log.users):,} people. A device holds one person's history.")
+        if self._token is not None:
+            self._server.send("PUT", "/enrolment", self._token.strip().encode(errors="replace"))
+            self._token = None
+        query: dict[str, str | int] = {"wait": int(wait), "volunteers": int(wait and self._merger is not None)}
+        while True:
+            message = self._server.send("GET", "/news", query=query)
+            news: News = decode(message, News)
+            if isinstance(news, Finished):
+                return self._fetch()
+            if isinstance(news, Call):
+                self._report(news, log)
+                query["seen"] = news.terms.digest.hex()
+            elif not isinstance(news, Nothing):
+                self._server.send("PUT", f"/duties/{hashlib.sha256(message).hexdigest()}", self._perform(news))
+            elif not wait:
+                return None
+
+    @property
+    def model(self) -> Model:
+        """The last one that was fetched."""
+        if self._model is None:
+            if not self._model_path.exists():
+                raise InputError("This device has no model yet. `train` fetches it when the run has ended.")
+            self._model = load(self._model_path)
+        return self._model
+
+    def recommend(
+        self,
+        history: Source,
+        n: int = defaults.LIST_LENGTH,
+        *,
+        columns: Columns = None,
+        encoding: str = defaults.ENCODING,
+        **options: Any,
+    ) -> pl.DataFrame:
+        """`Model.recommend`, on this device. Nothing is sent or spent. Ratings off the scale are left out."""
+        log = on_scale(read_history(history, columns, encoding), self.model.scale, self.model.unrated, _notes.warning)
+        return self.model.recommend(log, n, encoding=encoding, **options)
+
+    def spent(self) -> Balance:
+        """This device's ledger, in which each round counts as a run."""
+        return self._purse.balance()
+
+    def close(self) -> None:
+        for part in (self._server, self._outbox, self._merger):
+            if part is not None:
+                part.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _report(self, call: Call, log: Log) -> None:
+        """The message is stored, then charged, then sent. After a crash at any point, it is the one that is sent."""
+        terms = call.terms
+        self._consent.check(terms)
+        reporter, due = self._reporter_for(terms.run), -math.inf
+        try:
+            if not self._outbox.has_answered(terms):
+                current = device.question(call, len(reporter.catalogue))
+                self._purse.check(terms)
+                reporter.rehearse(terms, current)
+                started = time.monotonic()
+                words = reporter.vector_by(started + _THINKING_PART * self._delay, terms, current, log)
+                self._outbox.keep(terms, device.upload(terms, words))
+                due = started + self._delay
+            if (message := self._outbox.message(terms)) is None:
+                _notes.warning("Round %d is refused: this device has answered a round of that number.", terms.number)
+                return
+            self._purse.pay(terms, reporter.run.model, message)
+        except BudgetError as error:
+            _notes.warning("Round %d is refused. %s", terms.number, error)
+            return
+        wait_until(due)
+        try:
+            self._server.send("PUT", f"/uploads/{terms.digest.hex()}", message)
+            _notes.info("Round %d: sent %s bytes.", terms.number, f"{len(message):,}")
+        except Refusal as refusal:
+            if refusal.status != 409:
+                raise
+            _notes.warning("Round %d stays charged, but may not count. %s", terms.number, refusal)
+
+    def _reporter_for(self, run: bytes) -> Reporter:
+        if self._reporter is None or self._reporter.run.id != run:
+            self._reporter = Reporter(decode(self._server.send("GET", "/run"), Run))
+            self._purse.compare(self._reporter.run)
+        return self._reporter
+
+    def _perform(self, duty: Duty) -> bytes:
+        """An empty answer tells the server at once that this merger refuses."""
+        try:
+            return b"" if self._merger is None else self._merger.perform(duty)
+        except ProtocolError as error:
+            _notes.warning("As a merger, this device refuses. %s", error)
+            return b""
+
+    def _fetch(self) -> Model:
+        with replacing(self._model_path) as file:
+            file.write(self._server.send("GET", "/model"))
+            file.flush()
+            try:
+                self._model = load(file.name)  # before it takes the place of one that works
+            except InputError as error:
+                raise ProtocolError(f"The model from {self._server.url} cannot be used: {error}") from error
+        return self._model

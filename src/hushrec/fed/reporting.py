@@ -1,0 +1,71 @@
+"""A device's own vector, ready at a time that is fixed beforehand, whatever its history is."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.histories import Histories
+from hushrec.data.log import Log
+from hushrec.errors import ProtocolError
+from hushrec.fed.wire import Run
+from hushrec.models.rounds import Round
+from hushrec.privacy.terms import Terms
+from hushrec.threads import in_background
+from hushrec.trust.federated import device
+
+_notes = logging.getLogger("hushrec")
+
+
+class Reporter:
+    """Reads one history as a run asks. The run is the server's to craft, so nothing here may fail on a history."""
+
+    def __init__(self, run: Run) -> None:
+        ids = pl.Series("item", run.items, pl.String)
+        if not len(ids) or not ids.equals(ids.unique().sort()):
+            raise ProtocolError("The server's list of items is empty, out of order or has an item twice.")
+        self.run, self.catalogue = run, Catalogue(ids)
+        self._said: set[str] = set()
+
+    def rehearse(self, terms: Terms, current: Round) -> None:
+        """Compile the query, which can take seconds, on somebody made up, before the clock starts."""
+        stand_in = Histories(np.array([0, 3]), np.zeros(3, np.int32), np.array([np.nan, 1, 1], np.float32))
+        stand_in = stand_in.rated().renumbered(np.zeros(1, np.int32))
+        next(device.vectors(terms, current, stand_in))
+
+    def vector_by(self, due: float, terms: Terms, current: Round, log: Log) -> np.ndarray:
+        """Returns when the clock reaches `due`: with zeros, if the work has failed or has not ended."""
+        work = in_background(self._vector, due, terms, current, log)
+        wait_until(due)
+        return work.result() if work.done() and work.exception() is None else device.silence(terms)
+
+    def _vector(self, due: float, terms: Terms, current: Round, log: Log) -> np.ndarray:
+        """The owner is told of trouble from this thread, so that telling them takes none of the sender's time."""
+        log = on_scale(log, self.run.scale, self.run.unrated, self._say_once)
+        history = log.histories(self.catalogue, self.run.unrated)
+        if len(log) and not len(history.items):
+            self._say_once("The run lists none of the history's items. Are their ids written alike?")
+        words = next(device.vectors(terms, current, history), None)
+        if time.monotonic() > due:
+            self._say_once("A round took longer than --delay allows, so this device sent zeros in it.")
+        return device.silence(terms) if words is None else words
+
+    def _say_once(self, note: str) -> None:
+        if note not in self._said:
+            self._said.add(note)
+            _notes.warning("%s", note)
+
+
+def on_scale(log: Log, scale: tuple[float, float] | None, unrated: float | None, say: Callable[[str], None]) -> Log:
+    """The scale is the server's. If a rating off it stopped the device, the server could ask who has one."""
+    if scale is None or not (off := log.off_scale(scale, unrated)).any():
+        return log
+    say(f"Ratings off the server's scale of {scale[0]:g} to {scale[1]:g} are left out.")
+    return log.where(~off)
+
+
+def wait_until(moment: float) -> None:
+    time.sleep(max(moment - time.monotonic(), 0))

@@ -1,0 +1,59 @@
+"""Which devices may take part. A token enrols one device, once; only hashes are kept."""
+
+import hashlib
+import secrets
+from contextlib import closing
+from numbers import Integral
+
+from hushrec.data.output import Place
+from hushrec.errors import InputError
+from hushrec.fed.wire import MOST_DEVICES
+from hushrec.state import State
+
+
+class Roster(State):
+    name = "roster"
+    schema = (
+        "CREATE TABLE devices (id INTEGER PRIMARY KEY AUTOINCREMENT, token BLOB NOT NULL UNIQUE,"
+        " credential BLOB UNIQUE)",
+    )
+
+    def size(self) -> int:
+        return self.row("SELECT count(*) FROM devices")[0]
+
+    def issue(self, count: int) -> list[str]:
+        with self.transaction() as database:
+            if not isinstance(count, Integral) or not 1 <= count <= MOST_DEVICES - self.size():
+                raise InputError(f"-n is a whole number from 1 up, to {MOST_DEVICES:,} tokens in all, not {count!r}.")
+            tokens = [secrets.token_hex(16) for _ in range(count)]
+            database.executemany("INSERT INTO devices (token) VALUES (?)", ((_hashed(token),) for token in tokens))
+        return tokens
+
+    def revoke(self, token: str) -> None:
+        with self.transaction() as database:
+            if not database.execute("DELETE FROM devices WHERE token = ?", (_hashed(token),)).rowcount:
+                raise InputError(f"{self.path} has no such token.")
+
+    def enrol(self, token: str, credential: str) -> bool:
+        """A device that has lost its state has lost its ledger too, so it cannot come back unnoticed."""
+        claim = "UPDATE OR IGNORE devices SET credential = ?1 WHERE token = ?2 AND coalesce(credential, ?1) = ?1"
+        with self.transaction() as database:
+            return database.execute(claim, (_hashed(credential), _hashed(token))).rowcount == 1
+
+    def device(self, credential: str) -> int | None:
+        row = self.row("SELECT id FROM devices WHERE credential = ?", _hashed(credential))
+        return row and row[0]
+
+
+def fed_tokens(*, state: Place, n: int | None = None, revoke: str | None = None) -> list[str]:
+    """Issue `n` enrolment tokens, or shut out the device of one. The server may be running."""
+    if (n is None) == (revoke is None):
+        raise InputError("Give either -n, to issue tokens, or --revoke.")
+    with closing(Roster(state)) as roster:
+        if revoke is not None:
+            roster.revoke(revoke.strip())
+        return [] if n is None else roster.issue(n)
+
+
+def _hashed(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

@@ -1,0 +1,103 @@
+"""The server's HTTP interface, which only enrolled devices may use."""
+
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+
+from hushrec.fed.board import Board
+from hushrec.fed.conductor import Conductor
+from hushrec.fed.roster import Roster
+from hushrec.fed.wire import Run
+from hushrec.privacy.terms import MOST_VALUES
+from hushrec.trust.federated.messages import encode, most_upload_bytes
+from hushrec.web.calling import Refusal
+from hushrec.web.listening import answer, bearer, body_of
+
+_MOST_REQUESTS_A_MINUTE = 600
+_MOST_REQUESTS_AT_ONCE = 8
+_MOST_TOKEN_BYTES = 256
+_CREDENTIAL_LENGTH = 64
+
+Handler = Callable[[Request, int], Awaitable[Response]]
+
+
+class Gate:
+    """Lets enrolled devices through, at a limited rate."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster, self._minute = roster, 0
+        self._lately: Counter[int] = Counter()
+        self._now: Counter[int] = Counter()
+
+    def route(self, method: str, path: str, handler: Handler) -> Route:
+        async def guarded(request: Request) -> Response:
+            device = self._admitted(request)
+            self._now[device] += 1
+            try:
+                return await handler(request, device)
+            finally:
+                self._now[device] -= 1
+
+        return Route(path, guarded, methods=[method])
+
+    def _admitted(self, request: Request) -> int:
+        if (device := self._roster.device(bearer(request))) is None:
+            raise Refusal(401, "This device is not enrolled. It needs a --token from the server's operator.")
+        if (minute := int(time.monotonic() // 60)) != self._minute:
+            self._minute, self._lately, self._now = minute, Counter(), +self._now
+        self._lately[device] += 1
+        if self._lately[device] > _MOST_REQUESTS_A_MINUTE or self._now[device] >= _MOST_REQUESTS_AT_ONCE:
+            raise Refusal(429, "This device has sent too many requests.")
+        return device
+
+
+def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: Path) -> list[Route]:
+    folder, described, gate = model.parent, encode(run), Gate(roster)
+
+    async def enrol(request: Request) -> Response:
+        token, credential = (await body_of(request, _MOST_TOKEN_BYTES, folder)).decode("latin-1"), bearer(request)
+        if len(credential) != _CREDENTIAL_LENGTH or not roster.enrol(token, credential):
+            raise Refusal(401, "The token was not issued here, has been revoked, or has enrolled another device.")
+        return answer()
+
+    async def describe(request: Request, device: int) -> Response:
+        return answer(described)
+
+    async def news(request: Request, device: int) -> Response:
+        asked = request.query_params
+        flags = {flag: asked.get(flag) == "1" for flag in ("volunteers", "wait")}
+        return answer(await board.news(device, lambda: conductor.wants_report(device, asked.get("seen", "")), **flags))
+
+    async def upload(request: Request, device: int) -> Response:
+        terms = conductor.open_round().call.terms
+        if request.path_params["terms"] != terms.digest.hex():
+            raise Refusal(409, "That round is not open.")
+        message = await body_of(request, most_upload_bytes(terms), folder)
+        if conductor.open_round().call.terms is not terms:
+            raise Refusal(409, "That round has closed.")
+        conductor.receive(device, message)
+        return answer()
+
+    async def settle(request: Request, device: int) -> Response:
+        if board.awaits(device, ticket := request.path_params["ticket"]):
+            board.settle(device, ticket, await body_of(request, 8 * MOST_VALUES, folder))
+        return answer()
+
+    async def download(request: Request, device: int) -> Response:
+        if not board.finished:
+            raise Refusal(409, "The run has not finished.")
+        return FileResponse(model)
+
+    return [
+        Route("/enrolment", enrol, methods=["PUT"]),
+        gate.route("GET", "/run", describe),
+        gate.route("GET", "/news", news),
+        gate.route("PUT", "/uploads/{terms}", upload),
+        gate.route("PUT", "/duties/{ticket}", settle),
+        gate.route("GET", "/model", download),
+    ]

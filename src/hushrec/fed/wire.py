@@ -1,0 +1,60 @@
+"""What the server tells devices beside the calls of rounds, and what a merger's operator tells the server's."""
+
+import math
+from numbers import Real
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import DecodeError, Meta, Struct, json
+
+from hushrec.data.output import Place
+from hushrec.errors import InputError
+from hushrec.privacy.terms import Bytes32, Name
+from hushrec.trust.federated.messages import Call, Duty, Message
+
+MOST_DEVICES = 2**21
+Rating = Annotated[float, Meta(ge=-1e9, le=1e9)]
+
+
+class Run(Message, frozen=True):
+    """How devices are to read their histories, and what the server says that the whole run costs."""
+
+    id: Bytes32
+    model: Name
+    mu_squared: Annotated[float, Meta(gt=0)]
+    items: list[str]
+    scale: tuple[Rating, Rating] | None
+    unrated: Rating | None
+
+
+class Nothing(Message, frozen=True):
+    """There is nothing for this device to do yet."""
+
+
+class Finished(Message, frozen=True):
+    """The model is ready."""
+
+
+News = Call | Duty | Nothing | Finished
+
+
+class Card(Struct, frozen=True):
+    """How the server reaches a pinned merger. `certificate` is None for one that the system trusts."""
+
+    url: str
+    key: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    certificate: str | None
+
+
+def read_card(path: Place) -> Card:
+    try:
+        return json.decode(Path(path).read_bytes(), type=Card)
+    except (OSError, DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not the card.json that `hushrec fed merger` writes: {error}.") from error
+
+
+def check_seconds(**options: float) -> None:
+    for name, seconds in options.items():
+        if not isinstance(seconds, Real) or not 0 < seconds < math.inf:
+            raise InputError(f"--{name} is a number of seconds above 0, not {seconds!r}.")
