@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from hushrec.models.model import Model, Traffic
 from hushrec.models.registry import model_named
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays, Scorer
+from hushrec.options import checked_rating, checked_scale
 from hushrec.privacy.accounting import Cost
 from hushrec.privacy.budget import Budget
 from hushrec.privacy.statement import Statement
@@ -24,7 +24,6 @@ from hushrec.progress import Progress
 from hushrec.trust import central
 from hushrec.trust.federated.federation import Federation
 
-_LARGEST_RATING = 1e9
 _notes = logging.getLogger("hushrec")
 
 
@@ -59,9 +58,9 @@ class Recipe:
                 "Federated training needs --items, a public list of items. Every device sends a value for each of"
                 " them, so that none shows which it has."
             )
-        scale = None if scale is None else _scale(scale)
-        unrated = None if unrated is None else _rating("--unrated", unrated)
-        min_rating = None if min_rating is None else _rating("--min-rating", min_rating)
+        scale = None if scale is None else checked_scale(scale)
+        unrated = None if unrated is None else checked_rating("--unrated", unrated)
+        min_rating = None if min_rating is None else checked_rating("--min-rating", min_rating)
         if kind.predicts_ratings and scale is None:
             raise InputError(
                 f"--model {model} needs the rating scale, as in --scale 1 5. It is never read off the data, since"
@@ -180,16 +179,3 @@ def simulated(trust: str, mergers: int | None, colluders: int | None, dropout: f
     if (mergers, colluders, dropout) != (None, None, None):
         raise InputError("--mergers, --colluders and --dropout go with --trust federated.")
     return None
-
-
-def _rating(option: str, value: float) -> float:
-    if not isinstance(value, Real) or not abs(value) <= _LARGEST_RATING:
-        raise InputError(f"{option} takes ordinary numbers, not {value!r}.")
-    return float(value)
-
-
-def _scale(scale: tuple[float, float]) -> tuple[float, float]:
-    ends = [_rating("--scale", end) for end in np.ravel(np.array(scale, object))]
-    if len(ends) != 2 or not np.float32(ends[0]) < np.float32(ends[1]):
-        raise InputError(f"--scale takes the lowest rating and then the highest, as in --scale 1 5, not {scale!r}.")
-    return ends[0], ends[1]

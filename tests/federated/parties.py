@@ -112,13 +112,13 @@ class Deployment:
         self.processes.append(Process(name, arguments, ready).start())
         return self.processes[-1]
 
-    def merger(self, name):
-        return self.launch(name, f"-m hushrec fed merger --state {name}", "card.json")
+    def merger(self, name, options=""):
+        return self.launch(name, f"-m hushrec fed merger --state {name} {options}", "card.json")
 
     def start(self, options, devices, *, mergers=2, items=range(16)):
         Path("items.csv").write_text("item\n" + "".join(f"{item}\n" for item in items))
         self.tokens = hushrec.fed_tokens(state="server", n=devices)
-        self.mergers = [merger.wait_until_ready() for merger in [self.merger(f"merger-{n}") for n in range(mergers)]]
+        self.mergers += [merger.wait_until_ready() for merger in [self.merger(f"merger-{n}") for n in range(mergers)]]
         self.options = f"-m hushrec fed server --state server -o model --items items.csv {options}"
         cards = " ".join(f"--merger {merger.state}/card.json" for merger in self.mergers)
         self.server = self.launch("server", f"{self.options} {cards}", "url").wait_until_ready()

@@ -39,6 +39,7 @@ class Script:
         )
 
     def send(self, method, path, body=None, query=None):
+        self.connected = True
         self.requests.append((method, path, len(body or b""), dict(query or {})))
         if path.startswith("/uploads"):
             self.uploads.append(body)
@@ -48,17 +49,18 @@ class Script:
             return encode(self.news.pop(0) if self.news else Nothing())
         return self.model if path == "/model" else encode(self.run)
 
-    def close(self):
-        pass
+    def hang_up(self):
+        self.connected = False
 
 
 @pytest.fixture
 def take_part(monkeypatch):
     def run(script, history=HISTORIES[1], **options):
         monkeypatch.setattr(client_module, "Caller", lambda *_: script)
-        usual = {"state": "device", "server": "https://localhost", "epsilon": 5, "delay": 0.01}
+        usual = {"state": "device", "server": "https://localhost", "token": "t", "epsilon": 5, "delay": 0.01}
         with hushrec.Client(**usual | {"merger": [key.hex() for key in PUBLIC[:2]]} | options) as client:
             client.train(history, wait=False)
+            assert not script.connected  # or the server could time what the app does next with the history
             return client
 
     return run
@@ -183,7 +185,8 @@ def test_arrays_that_could_crash_a_query_are_refused_whatever_the_history(take_p
                 lies.append(crafted(call, slots=np.where(np.arange(160) == 7, slot, values["slots"]).astype(np.int32)))
         table = call.terms.tables[0]
         wider = (structs.replace(table, columns=table.columns + 1), *call.terms.tables[1:])
-        lies.append(Call(structs.replace(call.terms, tables=wider), call.public))
+        taller = (structs.replace(table, rows=5000), *call.terms.tables[1:])
+        lies += [Call(structs.replace(call.terms, tables=tables), call.public) for tables in (wider, taller)]
     lies.append(crafted(real_calls["co_likes"], probes=np.zeros((160, 129), np.float32)))
     for lie in lies:
         with pytest.raises(ProtocolError):
@@ -215,7 +218,9 @@ def test_a_device_sends_its_own_contribution(take_part, unhurried, history, expe
 
 
 @pytest.mark.parametrize("trouble", [MemoryError, ZeroDivisionError, "hangs", None])
-def test_a_failure_or_a_time_out_sends_zeros_on_the_same_schedule(take_part, monkeypatch, trouble):
+def test_a_failure_or_a_time_out_sends_zeros_on_the_same_schedule(take_part, monkeypatch, request, trouble):
+    if trouble != "hangs":
+        request.getfixturevalue("unhurried")
     honest, release, waits = QUERIES["presence"], threading.Event(), []
 
     def fragile(block):
@@ -232,12 +237,12 @@ def test_a_failure_or_a_time_out_sends_zeros_on_the_same_schedule(take_part, mon
     take_part(script := Script([call := counting(sigma=0.0)]), {IDS[7]: 5}, epsilon=math.inf, delay=8)
     release.set()
     assert waits == [106, 108]
-    assert trouble is None or not unmasked(call, *script.uploads).any()
+    assert unmasked(call, *script.uploads).item() == pytest.approx(int(trouble is None), abs=1e-5)
 
 
 @pytest.mark.parametrize("items", [[], ["b", "a"], ["a", "a"]])
 def test_a_crafted_list_of_items_is_refused(take_part, items):
-    with pytest.raises(ProtocolError, match="list of items"):
+    with pytest.raises(ProtocolError, match="items"):
         take_part(Script([counting()], items=items))
 
 
@@ -250,9 +255,10 @@ def test_a_bad_model_does_not_replace_a_good_one(take_part):
     assert Path("device/model.safetensors").read_bytes() == good
 
 
-def test_a_device_whose_ledger_is_gone_does_not_start_from_zero(take_part):
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("")])
+def test_a_device_whose_ledger_is_gone_does_not_start_from_zero(take_part, lose):
     take_part(Script([counting()]))
-    Path("device/ledger.sqlite").unlink()
+    lose(Path("device/ledger.sqlite"))
     with pytest.raises(BudgetError, match="Restore"):
         take_part(Script([counting(2)]))
 
@@ -263,8 +269,8 @@ def test_a_device_whose_ledger_is_gone_does_not_start_from_zero(take_part):
         ({"merger": []}, "either --merger"),
         ({"accept_elected": True}, "either --merger"),
         ({"merger": ["card.json"]}, "hexadecimal"),
-        ({"server": "http://localhost"}, "TLS"),
         ({"ca": "missing.pem"}, "certificate"),
+        ({"token": None}, "needs a --token"),
         ({"delay": 0}, "--delay"),
         ({"colluders": 3}, "--colluders"),
         ({"epsilon": -1}, "--epsilon"),

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import shutil
 import sqlite3
 import ssl
 import stat
@@ -12,6 +14,7 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
+import trustme
 from msgspec import structs
 from parties import eventually, sent
 
@@ -20,6 +23,7 @@ from hushrec.data.generated import film_ratings
 from hushrec.fed.wire import News, read_card
 from hushrec.trust.federated.messages import Call, Introduce, Upload, decode, encode
 
+ROOT = Path(__file__).parents[2]
 LOG = film_ratings(220, 16, mean_length=8).select("user", "item", "rating")
 
 
@@ -66,6 +70,7 @@ def test_two_hundred_devices_finish_though_the_server_a_merger_and_devices_are_k
     deployment.mergers[0].start()
     assert all(map(succeeds, (steady, shaky, late)))
 
+    deployment.stop()
     rounds = server.said().count(" is summed")
     assert "lost" not in server.said()
     [(mu_squared,)] = rows(ledger, "SELECT mu_squared FROM runs")
@@ -112,7 +117,7 @@ def test_a_vanished_elected_merger_costs_a_round_and_no_more_budget(deployment):
     statement = hushrec.load("model").privacy
     assert sum(statement.shares.values()) == pytest.approx(1)
     assert "if the server held its elections honestly" in " ".join(str(statement).split())
-    assert "1 of 3 rounds were lost" in statement.warnings[-1]
+    assert statement.warnings[-1].endswith("asked again within the budget: 1 of 3.")
 
 
 def raw_device(deployment, token=None):
@@ -179,8 +184,9 @@ def test_bad_messages_are_refused_and_harm_nothing(deployment):
     assert status(first, message(terms, 1)) == status(second, good) == 409
     assert status(second, message(terms, 1, seals=(bytes(80), sent(terms, 1)[0][1]))) == 200
     assert status(third, message(terms, 1)) == 200
-    deployment.server.wait_for("Round 1 is summed, over 2 devices")
-    assert "left out 1 upload" in deployment.server.said()
+    deployment.server.wait_for("left out 1 that a merger cannot unseal")
+    assert status(second, message(terms, 0)) == 200
+    deployment.server.wait_for("Round 1 is summed. Devices that reported: 3.")
 
     terms = open_call(first).terms
     assert status(first, good) == 409
@@ -214,12 +220,16 @@ def test_the_commands_of_one_device_and_the_servers_refusals(deployment, cli, tm
     trusting, token = "--ca server/certificate.pem", f"--token {deployment.tokens[0]}"
     assert "certificate" in cli(f"{client} device {token}").err
     assert "is not trusted" in cli(f"{client} device {token} --ca merger-0/certificate.pem").err
+    assert "All parties use TLS" in cli(f"{client.replace('https', 'http')} device {token}").err
     assert "needs a --token" in cli(f"{client} device {trusting}").err
+    assert "hushrec's own" in cli(f"{client} device {trusting} {token} -o device/model.safetensors").err
+    assert "folder of a merger" in cli(f"{client} merger-0 {trusting} {token}").err
+    assert "another process is using it" in cli("fed merger --state merger-0 --port 0").err
     done = cli(f"{client} device {trusting} {token}")
     assert (done.status, [row["rank"] for row in done.rows]) == (0, ["1", "2", "3"])
     assert "In 2 rounds, this device has spent epsilon 5 of its cap of 6" in done.err
     assert (
-        cli(f"{client} device {trusting} --no-wait").out
+        cli(f"{client.replace('127.0.0.1', 'localhost')} device {trusting} --no-wait").out
         == cli("recommend device/model.safetensors history.csv -n 3").out
     )
     assert "has enrolled another device" in cli(f"{client} wiped {trusting} {token}").err
@@ -227,10 +237,11 @@ def test_the_commands_of_one_device_and_the_servers_refusals(deployment, cli, tm
     server = f"{deployment.server.arguments.removeprefix('-m hushrec ')} --port 0 --linger 0"
     assert "another process is using it" in cli(server).err
     deployment.server.kill()
-    assert "begun with another --epsilon" in cli(f"{server} --epsilon 4").err
+    assert "begun with --epsilon 5" in cli(f"{server} --epsilon 4").err
     assert "those of one merger" in cli(f"{server} --merger merger-0/card.json").err
     assert "give --url too" in cli(f"{server} --host 0.0.0.0").err
     assert "Cannot listen" in cli(f"{server} --port {deployment.mergers[0].url.rsplit(':')[-1]}").err
+    assert "hushrec's own" in cli(f"{server} -o server/certificate.key").err
     assert "had finished" in cli(server).err
     assert hushrec.budget().runs == 1
     for secret in (
@@ -239,11 +250,62 @@ def test_the_commands_of_one_device_and_the_servers_refusals(deployment, cli, tm
         "merger-0/card.json",
         "merger-0/merger.sqlite",
         "device",
+        "device/ledger.sqlite",
     ):
         assert stat.S_IMODE((tmp_path / secret).stat().st_mode) & 0o077 == 0
 
 
-def test_the_demo(cli):
+def test_an_upload_that_spans_the_reopening_of_its_round_counts(deployment):
+    deployment.start("--model popular --scale 1 5 --epsilon 5", devices=1)
+    device, server = raw_device(deployment, deployment.tokens[0]), deployment.server
+    terms = open_call(device).terms
+    for party in (server, deployment.mergers[0]):
+        party.kill()
+    server.start().wait_for("No answer from")
+
+    def slowly(body):
+        yield body[:10]
+        deployment.mergers[0].start()
+        open_call(raw_device(deployment, deployment.tokens[0]))
+        yield body[10:]
+
+    device = raw_device(deployment, deployment.tokens[0])
+    assert device.put(f"/uploads/{terms.digest.hex()}", content=slowly(message(terms, 1))).status_code == 200
+
+
+def test_a_merger_and_a_server_with_certificates_of_a_private_authority(deployment):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("both.pem")
+    tls = "--tls-cert both.pem --tls-key both.pem"
+    deployment.mergers = [deployment.merger("own", tls).wait_until_ready()]
+    assert "PRIVATE" not in Path("own/card.json").read_text()
+    deployment.start(f"--model popular --scale 1 5 --epsilon 5 {tls}", devices=1, mergers=0)
+    with deployment.client(0, ca="ca.pem") as client:
+        assert client.train(history(0)).privacy.parties.mergers == 1
+
+
+def test_state_of_format_1_resumes_its_run(deployment):
+    """Of two devices, one had reported in the last round, for item 2, when all were killed."""
+    shutil.copytree(ROOT / "tests" / "formats" / "federated-1", ".", dirs_exist_ok=True)
+    deployment.mergers = [deployment.merger("merger").wait_until_ready()]
+    options = "--model popular --scale 1 5 --epsilon 1000 --deadline 0.1 --min-devices 1"
+    deployment.start(options, devices=1, mergers=0, items=range(4))
+    with deployment.client(0, state="device", token=None, epsilon=2000) as client:
+        assert client.train({}).scorer.popularity == pytest.approx([0, 0, 1, 0], abs=0.3)  # 9 deviations
+        assert (client.spent().runs, client.spent().epsilon_spent) == (2, pytest.approx(1000))
+
+
+def test_the_example_in_the_docs(deployment):
+    deployment.start("--model popular --scale 1 5 --epsilon 5", devices=1)
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "federated.md").read_text(), re.DOTALL)
+    given = {"url": deployment.server.url, "certificate": "server/certificate.pem", "keys": deployment.keys}
+    exec(example, given | {"token": deployment.tokens[0]})
+    assert hushrec.budget("device/ledger.sqlite").epsilon_spent == pytest.approx(5, abs=0.01)
+
+
+def test_the_demo(cli, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
     done = cli("fed demo --devices 8")
     assert done.status == 0
     assert "keys the devices pinned" in " ".join(done.out.split())

@@ -75,6 +75,8 @@ def test_one_secret_in_two_seals_is_refused(terms, mergers, monkeypatch):
 def test_asking_again_gives_no_second_noise_even_after_a_restart(terms, mergers):
     victim, other = sent(terms, SECRET), sent(terms, 0)
     first = learnt(terms, mergers, [], [[victim, other]] * 2)
+    for merger in mergers:
+        merger.close()
     restarted = [Merger("first"), Merger("second")]
     assert np.array_equal(learnt(terms, restarted, [], [[victim, other]] * 2), first)
     for listed in ([other], [other, victim], []):

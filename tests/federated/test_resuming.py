@@ -43,8 +43,8 @@ class Run:
         hushrec.fed_tokens(state="server", n=devices)
 
     def start(self):
-        self.mergers = {merger.key: merger for merger in (Merger("first"), Merger("second"))}
-        with closing(Journal("server")) as journal:
+        with closing(Journal("server")) as journal, closing(Merger("a")) as first, closing(Merger("b")) as second:
+            self.mergers = {first.key: first, second.key: second}
             run = journal.run_id("first", {})
             charge = partial(Ledger().charge, COST, "test", "federated", receipt=run)
             conductor = Conductor(run, journal, Board(), self, Pace(Roster("server"), 0.05, self.devices), charge)
@@ -113,8 +113,13 @@ def test_a_restarted_server_takes_uploads_before_it_has_heard_from_the_mergers()
         run.start()
     with closing(Journal("server")) as journal:
         conductor = Conductor(journal.run_id("first", {}), journal, Board(), None, None, None)
-        conductor.receive(0, run.message(conductor.open_round().call.terms, 0))
-        assert not conductor.wants_report(0, "")
+        conductor.receive(3, run.message(conductor.open_round().call.terms, 3))
+        assert not conductor.wants_report(3, "")
+
+
+def test_a_run_that_opened_no_round_may_change_its_options():
+    with closing(Journal("server")) as journal:
+        assert journal.run_id("first", {"--epsilon": 5}) != journal.run_id("first", {"--epsilon": 1})
 
 
 def test_an_overlong_sum_is_reported_and_asked_again_within_the_budget(caplog):

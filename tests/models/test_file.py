@@ -29,6 +29,14 @@ def test_models_of_format_1_give_the_answers_that_they_gave(name):
     assert (model.privacy.epsilon, model.privacy.delta, model.scale) == (5, 1e-7, (1, 5))
 
 
+def test_a_model_of_format_2_gives_the_answers_that_it_gave():
+    model = hushrec.load(FORMATS / "topn-2.safetensors")
+    lists = model.recommend({0: 5, 8: 4}, 3)
+    assert lists["item"].to_list() == [16, 24, 32]
+    assert lists["score"].to_list() == pytest.approx([0.437939, 0.422251, 0.29108], rel=1e-4)
+    assert model.inspect()["parties"] == {"kind": "simulated", "mergers": 3, "colluders": 2}
+
+
 def test_a_ledger_of_format_1_keeps_its_runs_and_cap(tmp_path):
     (tmp_path / "ledger").write_bytes((FORMATS / "ledger-1.sqlite").read_bytes())
     balance = hushrec.budget("ledger")
@@ -67,4 +75,23 @@ def test_arrays_that_do_not_fit_are_refused_even_with_a_right_checksum(saved, na
     metadata, catalogue, arrays = file.read(saved)
     file.write(saved, metadata, catalogue, arrays | {name: change(arrays[name])})
     with pytest.raises(hushrec.InputError, match="the array"):
+        hushrec.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("part", "change"),
+    [
+        (0, {"scale": ["a", "b"]}),
+        (0, {"unrated": "x"}),
+        (1, {"titles": ["one"]}),
+        (1, {"ids": ["same"] * 160}),
+        (2, {"head": np.zeros(0, np.int32), "inputs": np.zeros((0, 3)), "factors": np.zeros((0, 10**6))}),
+        *(("privacy", change) for change in ({"epsilon": 10**400}, {"trust": "x"}, {"shares": 1}, {"parties": {}})),
+    ],
+)
+def test_metadata_that_does_not_fit_is_refused_even_with_a_right_checksum(saved, part, change):
+    parts = file.read(saved)
+    (parts[0][part] if part == "privacy" else parts[part]).update(change)
+    file.write(saved, *parts)
+    with pytest.raises(hushrec.InputError, match="damaged"):
         hushrec.load(saved)

@@ -26,7 +26,7 @@ def train(*, json: bool, **options: Any) -> None:
     if json and model.balance:
         print_text(statement, sys.stderr)
         traffic = asdict(model.traffic) if model.traffic else {}
-        print_json(model.inspect() | {"output": options["output"], "budget": asdict(model.balance)} | traffic)
+        print_json(traffic | model.inspect() | {"output": options["output"], "budget": asdict(model.balance)})
     else:
         made = f"{model.scorer.name}, {len(model.catalogue):,} items"
         print_text(f"Wrote {options['output']}: {made}. {model.traffic or ''}".rstrip() + f"\n\n{statement}")

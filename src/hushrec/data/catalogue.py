@@ -30,6 +30,14 @@ class Catalogue:
         positions[order] = np.arange(len(order))
         return cls(text, titles).take(order), positions
 
+    @classmethod
+    def checked(cls, ids: list[str], titles: list[str | None] | None = None) -> "Catalogue":
+        """From lists that were stored or sent. Raises ValueError or TypeError unless they are a catalogue's."""
+        text = pl.Series("item", ids, pl.String)
+        if text.has_nulls() or (text[1:] <= text[:-1]).any() or (titles is not None and len(titles) != len(text)):
+            raise ValueError("its list of items is out of order, has one twice, or does not match its titles")
+        return cls(text, None if titles is None else pl.Series(titles, dtype=pl.String))
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -50,7 +50,7 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     if columns is None and one_person and len(table.names) == 1 and usual_role(table.names[0]) in (None, "item"):
         return bare_list(table)
     if columns is None:
-        layout = _by_usual_names(table, roles)
+        layout = _by_usual_names(table, roles, one_person)
         one_person = one_person and all(usual_role(name) or plain(name) == "title" for name in table.names)
     elif isinstance(columns, Mapping):
         if not set(columns) <= set(ROLES):
@@ -79,13 +79,14 @@ def bare_list(table: Table) -> Layout:
     return Layout({"item": 0}, header)
 
 
-def _by_usual_names(table: Table, roles: Sequence[str]) -> Layout:
+def _by_usual_names(table: Table, roles: Sequence[str], one_person: bool) -> Layout:
     found = [usual_role(name) for name in table.names]
     if table.is_text and not any(found):
         is_100k = table.separator == "\t" and re.fullmatch(_MOVIELENS_100K_FILES, PurePath(table.name).name)
         if len(found) == len(ROLES) and (table.separator == "::" or is_100k):
             return _by_position(table, ROLES, roles)
-        raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}")
+        alone = " For one person's own ratings, that may be --columns item,rating." if one_person else ""
+        raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}{alone}")
     positions = {}
     for role in roles:
         matches = [position for position, other in enumerate(found) if other == role]

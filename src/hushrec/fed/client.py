@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
@@ -15,20 +14,23 @@ from hushrec.data.columns import Columns
 from hushrec.data.log import Log, read_history
 from hushrec.data.output import Place, replacing
 from hushrec.data.tables import Source
-from hushrec.errors import BudgetError, InputError, ProtocolError
+from hushrec.errors import InputError, ProtocolError
 from hushrec.fed.consent import Consent
 from hushrec.fed.merger import Merger
 from hushrec.fed.outbox import Outbox
 from hushrec.fed.purse import Purse
 from hushrec.fed.reporting import Reporter, on_scale, wait_until
-from hushrec.fed.wire import Finished, News, Nothing, Run, check_seconds
+from hushrec.fed.wire import Finished, News, Nothing, Run
 from hushrec.models.model import Model, load
+from hushrec.options import check_seconds
 from hushrec.privacy.ledger import Balance
+from hushrec.state import claim
 from hushrec.trust.federated import device
 from hushrec.trust.federated.messages import Call, Duty, decode
-from hushrec.web.calling import Caller, Refusal, https_url
+from hushrec.web.calling import Caller, Refusal, read_certificate, trusting
 
 _THINKING_PART = 0.75  # of the delay. The rest hides the time that masking and storing take
+_PATIENCE_WITHOUT_WAITING = 10.0
 _notes = logging.getLogger("hushrec")
 
 
@@ -54,14 +56,11 @@ class Client:
         patience: float = defaults.PATIENCE,
     ) -> None:
         check_seconds(delay=delay, patience=patience)
-        self._consent, host = Consent.checked(merger, accept_elected, colluders), https_url(server).host
-        try:
-            certificate = None if ca is None else Path(ca).read_text("latin-1")
-        except OSError as error:
-            raise InputError(f"Cannot read the certificate {ca}: {error.strerror}.") from error
-        self._outbox, self._token, self._delay = Outbox(state), token, delay
+        self._consent, trusted = Consent.checked(merger, accept_elected, colluders), trusting(read_certificate(ca))
+        self._server, self._patience, self._delay = Caller(server, "", trusted, patience), patience, delay
+        claim(state, "device")
+        self._outbox, self._token = Outbox(state), token and token.strip()
         self._purse = Purse(self._outbox, epsilon, delta)
-        self._server = Caller(server, self._outbox.credential(host), certificate, patience)
         self._merger = Merger(state) if accept_elected else None
         self._model_path = self._outbox.path.with_name("model.safetensors")
         self._reporter: Reporter | None = None
@@ -77,26 +76,23 @@ class Client:
         log = read_history(history, columns, encoding)
         if len(log.users) > 1:
             raise InputError(f"{log.origin.name} has {len(log.users):,} people. A device holds one person's history.")
-        if self._token is not None:
-            self._server.send("PUT", "/enrolment", self._token.strip().encode(errors="replace"))
-            self._token = None
-        query: dict[str, str | int] = {"wait": int(wait), "volunteers": int(wait and self._merger is not None)}
-        while True:
-            message = self._server.send("GET", "/news", query=query)
-            news: News = decode(message, News)
-            if isinstance(news, Finished):
-                return self._fetch()
-            if isinstance(news, Call):
-                self._report(news, log)
-                query["seen"] = news.terms.digest.hex()
-            elif not isinstance(news, Nothing):
-                self._server.send("PUT", f"/duties/{hashlib.sha256(message).hexdigest()}", self._perform(news))
-            elif not wait:
-                return None
+        if (credential := self._outbox.credential(self._token)) is None:
+            raise InputError("This device is not enrolled. It needs a --token from the server's operator.")
+        self._server.token = credential
+        self._server.patience = self._patience if wait else min(self._patience, _PATIENCE_WITHOUT_WAITING)
+        try:
+            if self._token is not None:
+                self._server.send("PUT", "/enrolment", self._token.encode(errors="replace"))
+                self._outbox.remember(credential)
+                self._token = None
+            return self._take_part(log, wait)
+        finally:
+            # Left open, the connection would close when the app was done with its history, and tell how long that took.
+            self._server.hang_up()
 
     @property
     def model(self) -> Model:
-        """The last one that was fetched."""
+        """The last one that was fetched. It is an error if there is none."""
         if self._model is None:
             if not self._model_path.exists():
                 raise InputError("This device has no model yet. `train` fetches it when the run has ended.")
@@ -121,7 +117,7 @@ class Client:
         return self._purse.balance()
 
     def close(self) -> None:
-        for part in (self._server, self._outbox, self._merger):
+        for part in (self._outbox, self._merger):
             if part is not None:
                 part.close()
 
@@ -131,27 +127,40 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _take_part(self, log: Log, wait: bool) -> Model | None:
+        query: dict[str, str | int] = {"wait": int(wait), "volunteers": int(wait and self._merger is not None)}
+        while True:
+            message = self._server.send("GET", "/news", query=query)
+            news: News = decode(message, News)
+            if isinstance(news, Finished):
+                return self._fetch()
+            if isinstance(news, Call):
+                self._report(news, log)
+                query["seen"] = news.terms.digest.hex()
+            elif not isinstance(news, Nothing):
+                self._server.send("PUT", f"/duties/{hashlib.sha256(message).hexdigest()}", self._perform(news))
+            elif not wait:
+                return None
+
     def _report(self, call: Call, log: Log) -> None:
         """The message is stored, then charged, then sent. After a crash at any point, it is the one that is sent."""
         terms = call.terms
         self._consent.check(terms)
         reporter, due = self._reporter_for(terms.run), -math.inf
-        try:
-            if not self._outbox.has_answered(terms):
-                current = device.question(call, len(reporter.catalogue))
-                self._purse.check(terms)
-                reporter.rehearse(terms, current)
-                started = time.monotonic()
-                words = reporter.vector_by(started + _THINKING_PART * self._delay, terms, current, log)
-                self._outbox.keep(terms, device.upload(terms, words))
-                due = started + self._delay
-            if (message := self._outbox.message(terms)) is None:
-                _notes.warning("Round %d is refused: this device has answered a round of that number.", terms.number)
+        if not self._outbox.has_answered(terms):
+            current = device.question(call, len(reporter.catalogue))
+            if not self._purse.affords(terms):
+                _notes.warning("Round %d is refused: it is past this device's --epsilon, over all runs.", terms.number)
                 return
-            self._purse.pay(terms, reporter.run.model, message)
-        except BudgetError as error:
-            _notes.warning("Round %d is refused. %s", terms.number, error)
+            reporter.rehearse(terms, current)
+            started, delay = time.monotonic(), self._delay * reporter.stretch(terms)
+            words = reporter.vector_by(started + _THINKING_PART * delay, terms, current, log)
+            self._outbox.keep(terms, device.upload(terms, words))
+            due = started + delay
+        if (message := self._outbox.message(terms)) is None:
+            _notes.warning("Round %d is refused: this device has answered a round of that number.", terms.number)
             return
+        self._purse.pay(terms, reporter.run.model, message)
         wait_until(due)
         try:
             self._server.send("PUT", f"/uploads/{terms.digest.hex()}", message)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from hushrec.errors import InputError, ProtocolError
 from hushrec.fed.board import Board
-from hushrec.fed.journal import Entry, Journal
+from hushrec.fed.journal import Entry, Journal, Stage
 from hushrec.fed.panels import Panel
 from hushrec.fed.roster import Roster
 from hushrec.models.scorer import Arrays
@@ -106,7 +106,7 @@ class Conductor:
         terms = entry.call.terms
         try:
             if entry.stage == "open":
-                entry = self._journal.save((await self._gathered(entry))._replace(stage="closed"))
+                entry = self._closed(await self._gathered(entry), "closed")
             entry = await self._folded(entry)
             self._charge()
             duties = [Merge(terms, self._journal.seals(entry, slot)) for slot in range(len(terms.mergers))]
@@ -115,27 +115,30 @@ class Conductor:
             merging.read(terms, total, entry.reporters)
         except ProtocolError as error:
             _notes.warning("Round %d is lost and is not used. %s", terms.number, error)
-            return self._journal.save(entry._replace(stage="lost"))
-        _notes.info("Round %d is summed, over %s devices.", terms.number, f"{entry.reporters:,}")
+            return self._closed(entry, "lost")
+        _notes.info("Round %d is summed. Devices that reported: %s.", terms.number, f"{entry.reporters:,}")
         return self._journal.save(entry._replace(stage="summed", total=total))
 
     async def _gathered(self, entry: Entry) -> Entry:
         self._take_uploads(entry)
-        try:
-            await self._ask_each(entry, [Introduce()] * len(entry.holders))  # before more devices pay for the round
-            self._board.post(encode(entry.call))
-            opened = spoke = time.monotonic()
-            while not self._pace.is_due(self._reports, time.monotonic() - opened):
-                await asyncio.sleep(0.1)
-                if (self._reports - entry.reporters) * entry.total.nbytes >= _SPOOL_BYTES:
-                    entry = await self._folded(entry)
-                if time.monotonic() - spoke >= _SECONDS_BETWEEN_NOTES:
-                    spoke, counts = time.monotonic(), (self._reports, self._pace.roster.size(), self._pace.quorum())
-                    _notes.info("Round %d: %d of %d devices; it needs %d.", entry.call.terms.number, *counts)
-        finally:
-            self._take_uploads(None)
-            self._board.post(None)
-        return entry
+        await self._ask_each(entry, [Introduce()] * len(entry.holders))  # before more devices pay for the round
+        self._board.post(encode(entry.call))
+        opened = spoke = time.monotonic()
+        while True:
+            await asyncio.sleep(0.1)
+            seconds, spooled = time.monotonic() - opened, (self._reports - entry.reporters) * entry.total.nbytes
+            if self._pace.is_due(self._reports, seconds) or spooled >= _SPOOL_BYTES:
+                entry = await self._folded(entry)
+            if self._pace.is_due(entry.reporters, seconds):
+                return entry
+            if time.monotonic() - spoke >= _SECONDS_BETWEEN_NOTES:
+                spoke, counts = time.monotonic(), (self._reports, self._pace.roster.size(), self._pace.quorum())
+                _notes.info("Round %d: %d of %d devices; it needs %d.", entry.call.terms.number, *counts)
+
+    def _closed(self, entry: Entry, stage: Stage) -> Entry:
+        self._take_uploads(None)
+        self._board.post(None)
+        return self._journal.save(entry._replace(stage=stage))
 
     async def _folded(self, entry: Entry) -> Entry:
         terms, devices = entry.call.terms, self._journal.spooled(entry)
@@ -147,7 +150,7 @@ class Conductor:
             raise ProtocolError("A merger did not vet the uploads.")
         sound = {device: all(verdict) for device, *verdict in zip(devices, *verdicts, strict=True)}
         if dropped := len(sound) - sum(sound.values()):
-            _notes.warning("Round %d: left out %d upload(s) that a merger cannot unseal.", terms.number, dropped)
+            _notes.warning("Round %d: left out %d that a merger cannot unseal.", terms.number, dropped)
             self._reports -= dropped
         return self._journal.fold(entry, sound)
 

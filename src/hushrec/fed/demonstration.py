@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 
 import polars as pl
@@ -18,15 +17,16 @@ import polars as pl
 from hushrec import defaults
 from hushrec.budgeting import budget
 from hushrec.data.generated import film_catalogue, film_ratings
-from hushrec.errors import InputError, NetworkError
+from hushrec.errors import NetworkError
 from hushrec.fed.client import Client
 from hushrec.fed.roster import fed_tokens
 from hushrec.fed.wire import read_card
+from hushrec.options import check_whole
 from hushrec.privacy.ledger import Balance
 from hushrec.threads import in_background
 
 _ITEMS, _EPSILON = 40, 20  # a loose budget, since so few people could not afford a strict one
-_DEVICES_RANGE = (4, 250)  # each holds a socket and a file or two, and many systems allow a process 1,024
+_MOST_DEVICES = 200  # each holds a socket and a file or two, and many systems allow a process 1,024
 _notes = logging.getLogger("hushrec")
 
 
@@ -40,8 +40,7 @@ class FederatedDemo:
 
 def fed_demo(*, devices: int = defaults.DEMO_DEVICES, elect: bool = False) -> FederatedDemo:
     """Train `topn` over TLS on loopback, in a temporary folder, and return what one device ends up with."""
-    if not isinstance(devices, Integral) or not _DEVICES_RANGE[0] <= devices <= _DEVICES_RANGE[1]:
-        raise InputError(f"--devices must be from {_DEVICES_RANGE[0]} to {_DEVICES_RANGE[1]}, not {devices!r}.")
+    check_whole("--devices", devices, _MOST_DEVICES, least=4)
     films = film_catalogue(_ITEMS)
     histories = film_ratings(devices, _ITEMS, mean_length=12).select("user", "item", "rating").partition_by("user")
     with tempfile.TemporaryDirectory(prefix="hushrec-demo-") as name, ExitStack() as stack:

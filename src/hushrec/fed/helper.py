@@ -14,6 +14,7 @@ from hushrec import defaults
 from hushrec.data.output import Place, replacing
 from hushrec.fed.merger import Merger
 from hushrec.fed.wire import Card
+from hushrec.state import claim
 from hushrec.threads import in_background
 from hushrec.trust.federated.messages import Duty, decode
 from hushrec.web.calling import MOST_BYTES, Refusal
@@ -32,6 +33,7 @@ def fed_merger(
     tls_key: Place | None = None,
 ) -> None:
     """Answer the server that holds this merger's card, until the process is stopped."""
+    claim(state, "merger")
     with closing(Merger(state)) as merger:
         folder = merger.path.parent
 
@@ -45,6 +47,6 @@ def fed_merger(
             card = Card(listener.url, merger.key.hex(), merger.token, listener.certificate)
             with replacing(folder / "card.json", private=True) as file:
                 file.write(json.format(json.encode(card)))
-            _notes.info("Devices pin this key: %s", card.key)
+            _notes.info("Devices pin this %s: %s", "new key" if merger.is_new else "key", card.key)
             _notes.info("The server needs %s, which holds a secret token.", folder / "card.json")
             listener.serve([Route("/duty", perform, methods=["POST"])], asyncio.Event().wait)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hushrec.errors import InputError
-from hushrec.state import State
+from hushrec.state import EXCLUSIVE, State
 from hushrec.trust.federated.messages import Call, decode, encode, words_in
 from hushrec.web.calling import Refusal
 
@@ -35,7 +35,7 @@ class Journal(State):
     """
 
     name = "server"
-    exclusive = True
+    pragmas = (EXCLUSIVE, "page_size = 16384", "journal_mode = WAL")  # for many long writes
     schema = (
         "CREATE TABLE runs (name TEXT PRIMARY KEY, id BLOB NOT NULL, options TEXT NOT NULL)",
         "CREATE TABLE rounds (id INTEGER PRIMARY KEY, run BLOB NOT NULL, number INTEGER NOT NULL, stage TEXT NOT NULL,"
@@ -51,12 +51,15 @@ class Journal(State):
         """That of the run with this name, which is begun if it is new."""
         given = json.dumps(options)
         with self.transaction() as database:
+            unbegun = "DELETE FROM runs WHERE name = ? AND options != ? AND id NOT IN (SELECT run FROM rounds)"
+            database.execute(unbegun, (name, given))
             database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", (name, secrets.token_bytes(32), given))
         run, stored = self.row("SELECT id, options FROM runs WHERE name = ?", name)
-        if changed := [option for option, value in json.loads(stored).items() if json.loads(given)[option] != value]:
+        changed = [f"{key} {value}" for key, value in json.loads(stored).items() if json.loads(given)[key] != value]
+        if changed:
             raise InputError(
-                f"The run {name!r} in {self.path.parent} was begun with another {' and '.join(changed)}. Repeat its"
-                " options to resume it, or begin a new run, which is charged too, with --run NAME."
+                f"The run {name!r} in {self.path.parent} was begun with {' and '.join(changed)}. Repeat its options to"
+                " resume it, or begin a new run with --run NAME."
             )
         return run
 
@@ -124,7 +127,9 @@ class Journal(State):
             if entry.stage in ("summed", "lost"):
                 database.execute("DELETE FROM seals WHERE round = ?", (entry.id,))
                 database.execute("DELETE FROM spool WHERE round = ?", (entry.id,))
-            return self._write(entry)
+            self._write(entry)
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        return entry
 
     def _write(self, entry: Entry) -> Entry:
         values = entry.stage, entry.reporters, entry.total.data, entry.id

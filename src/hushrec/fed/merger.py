@@ -8,7 +8,7 @@ import threading
 from hushrec.data.output import Place
 from hushrec.errors import ProtocolError
 from hushrec.privacy import merging
-from hushrec.state import State
+from hushrec.state import EXCLUSIVE, State
 from hushrec.trust.federated.messages import Duty, Introduce, Merge, Vet, encode
 
 _ANSWERS_KEPT = 32  # older rounds are remembered only as answered
@@ -18,6 +18,7 @@ class Merger(State):
     """The key and the answered rounds share a file, so a merger that loses its record has lost its key too."""
 
     name = "merger"
+    pragmas = (EXCLUSIVE,)
     schema = (
         "CREATE TABLE identity (private_key BLOB NOT NULL, token TEXT NOT NULL)",
         "CREATE TABLE answers (id INTEGER PRIMARY KEY, run BLOB NOT NULL, number INTEGER NOT NULL,"

@@ -13,17 +13,21 @@ class Outbox(State):
 
     name = "device"
     schema = (
-        "CREATE TABLE identity (secret BLOB NOT NULL)",
+        "CREATE TABLE identity (secret BLOB NOT NULL, credential TEXT)",
         "CREATE TABLE messages (run BLOB NOT NULL, number INTEGER NOT NULL, terms BLOB NOT NULL, message BLOB,"
         " PRIMARY KEY (run, number))",
     )
 
     def create(self, database: sqlite3.Connection) -> None:
-        database.execute("INSERT INTO identity VALUES (?)", (secrets.token_bytes(32),))
+        database.execute("INSERT INTO identity VALUES (?, NULL)", (secrets.token_bytes(32),))
 
-    def credential(self, host: str) -> str:
-        """One for each host, so that no server can pass for this device at another."""
-        return hmac.digest(self.row("SELECT secret FROM identity")[0], host.encode(), "sha256").hex()
+    def credential(self, token: str | None) -> str | None:
+        """The one for this token, so that no server can pass for this device at another; else the last enrolled."""
+        secret, enrolled = self.row("SELECT secret, credential FROM identity")
+        return enrolled if token is None else hmac.digest(secret, token.encode(errors="replace"), "sha256").hex()
+
+    def remember(self, credential: str) -> None:
+        self.rows("UPDATE identity SET credential = ?", credential)
 
     def has_answered(self, terms: Terms) -> bool:
         return self.row("SELECT 1 FROM messages WHERE (run, number) = (?, ?)", terms.run, terms.number) is not None

@@ -12,10 +12,11 @@ from hushrec.fed.board import Board
 from hushrec.fed.wire import Card
 from hushrec.privacy.merging import is_public_key
 from hushrec.threads import in_background
-from hushrec.trust.federated.messages import Duty, Introduce, encode
-from hushrec.web.calling import Caller
+from hushrec.trust.federated.messages import Duty, Introduce, answer_bytes, encode
+from hushrec.web.calling import SILENCE_SECONDS, Caller, trusting
 
 _ROLL_CALL_SECONDS = 5.0
+_SLOWEST_RATE = 20_000  # bytes a second
 _notes = logging.getLogger("hushrec")
 
 
@@ -34,7 +35,10 @@ class Pinned:
     tolerated_losses = 1
 
     def __init__(self, cards: Sequence[Card], patience: float) -> None:
-        self._callers = {bytes.fromhex(c.key): Caller(c.url, c.token, c.certificate, patience) for c in cards}
+        self._callers = {
+            bytes.fromhex(card.key): Caller(card.url, card.token, trusting(card.certificate, and_system=True), patience)
+            for card in cards
+        }
         if len(self._callers) < len(cards):
             raise InputError("Two of the cards in --merger are those of one merger. Each needs a --state of its own.")
 
@@ -47,11 +51,15 @@ class Pinned:
     async def ask(self, key: bytes, holder: int, duty: Duty) -> bytes:
         if key not in self._callers:
             raise ProtocolError("One of its mergers has been replaced.")
+        caller, request, size = self._callers[key], encode(duty), answer_bytes(duty)
+        work = in_background(caller.send, "POST", "/duty", request, None, size)
         try:
-            return await asyncio.wrap_future(in_background(self._callers[key].send, "POST", "/duty", encode(duty)))
-        except NetworkError as error:
+            async with asyncio.timeout(caller.patience + SILENCE_SECONDS + (len(request) + size) / _SLOWEST_RATE):
+                return await asyncio.wrap_future(work)
+        except (NetworkError, TimeoutError) as error:
+            cause = str(error) or f"{caller.url} answers too slowly."
             raise NetworkError(
-                f"A merger is lost: {error} Start the server again when it is back, and the run resumes. If it is"
+                f"A merger is lost: {cause} Start the server again when it is back, and the run resumes. If it is"
                 " gone for good, give another's card in its place."
             ) from error
 

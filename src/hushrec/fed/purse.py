@@ -4,7 +4,6 @@ import hashlib
 import logging
 import math
 
-from hushrec.errors import BudgetError
 from hushrec.fed.outbox import Outbox
 from hushrec.fed.wire import Run
 from hushrec.privacy.accounting import Cost
@@ -18,11 +17,8 @@ _notes = logging.getLogger("hushrec")
 class Purse:
     def __init__(self, outbox: Outbox, epsilon: float, delta: float) -> None:
         limit = Cost.gaussian(epsilon, delta)
-        self._ledger, self._delta = Ledger(outbox.path.with_name("ledger.sqlite")), limit.delta
-        if not outbox.has_answered_any():
-            self._ledger.create(exist_ok=True)
-        elif not self._ledger.path.exists():
-            raise BudgetError(f"This device has spent privacy, but {self._ledger.path} is missing. Restore it.")
+        self._ledger = Ledger.in_folder(outbox.path.parent, has_spent=outbox.has_answered_any())
+        self._delta = limit.delta
         if epsilon < math.inf:
             self._ledger.set_cap(Cap(limit.epsilon, limit.delta))
         elif self.balance().cap is None:
@@ -31,8 +27,8 @@ class Purse:
     def balance(self) -> Balance:
         return self._ledger.balance()
 
-    def check(self, terms: Terms) -> None:
-        self._ledger.check(Cost.of_releases(terms.mu_squared, self._delta))
+    def affords(self, terms: Terms) -> bool:
+        return self._ledger.admits(Cost.of_releases(terms.mu_squared, self._delta))
 
     def pay(self, terms: Terms, model: str, message: bytes) -> None:
         """The same message is charged once, however often it is sent."""
@@ -41,6 +37,11 @@ class Purse:
 
     def compare(self, run: Run) -> None:
         """Tell the owner what the server says that it will ask. Nothing rests on that."""
-        asked, left = Cost.of_releases(run.mu_squared, self._delta).epsilon, self.balance().epsilon_left
-        room = "no cap" if left is None else f"room for {left:g}, and refuses rounds past that"
-        _notes.info("The whole run asks for epsilon %.4g at delta %g. This device has %s.", asked, self._delta, room)
+        asked = Cost.of_releases(run.mu_squared, self._delta).epsilon
+        _notes.info("The run asks for epsilon %.4g over all its rounds. %s", asked, spending(self.balance()))
+
+
+def spending(balance: Balance) -> str:
+    cap = "with no cap" if balance.cap is None else f"of its cap of {balance.cap:g}"
+    rounds = f"{balance.runs} round{'' if balance.runs == 1 else 's'}"
+    return f"In {rounds}, this device has spent epsilon {balance.epsilon_spent:.4g} {cap}, at delta {balance.delta:g}."

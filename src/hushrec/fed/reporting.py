@@ -5,18 +5,19 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import polars as pl
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.errors import ProtocolError
 from hushrec.fed.wire import Run
+from hushrec.models.registry import MODELS
 from hushrec.models.rounds import Round
 from hushrec.privacy.terms import Terms
 from hushrec.threads import in_background
 from hushrec.trust.federated import device
 
+_USUAL_WORK = 2**22
 _notes = logging.getLogger("hushrec")
 
 
@@ -24,11 +25,15 @@ class Reporter:
     """Reads one history as a run asks. The run is the server's to craft, so nothing here may fail on a history."""
 
     def __init__(self, run: Run) -> None:
-        ids = pl.Series("item", run.items, pl.String)
-        if not len(ids) or not ids.equals(ids.unique().sort()):
-            raise ProtocolError("The server's list of items is empty, out of order or has an item twice.")
-        self.run, self.catalogue = run, Catalogue(ids)
+        try:
+            self.run, self.catalogue = run, Catalogue.checked(run.items)
+        except ValueError as error:
+            raise ProtocolError(f"The server's run is refused: {error}.") from error
         self._said: set[str] = set()
+
+    def stretch(self, terms: Terms) -> float:
+        """How many times the usual delay a round gets. It grows with the round, or a vast one would overrun it."""
+        return max((terms.length * (len(terms.mergers) + 2) + 16 * len(self.catalogue)) / _USUAL_WORK, 1.0)
 
     def rehearse(self, terms: Terms, current: Round) -> None:
         """Compile the query, which can take seconds, on somebody made up, before the clock starts."""
@@ -46,12 +51,14 @@ class Reporter:
         """The owner is told of trouble from this thread, so that telling them takes none of the sender's time."""
         log = on_scale(log, self.run.scale, self.run.unrated, self._say_once)
         history = log.histories(self.catalogue, self.run.unrated)
-        if len(log) and not len(history.items):
-            self._say_once("The run lists none of the history's items. Are their ids written alike?")
+        if not len(history.items):
+            self._say_once("The history has none of the run's items, so this device sends zeros. Ids match as text.")
+        elif not log.has_ratings and self.run.model in MODELS and MODELS[self.run.model].predicts_ratings:
+            self._say_once("The history has no ratings, which this run's model needs.")
         words = next(device.vectors(terms, current, history), None)
         if time.monotonic() > due:
             self._say_once("A round took longer than --delay allows, so this device sent zeros in it.")
-        return device.silence(terms) if words is None else words
+        return device.silence(terms) if words is None else words.copy()  # every page touched, whatever was written
 
     def _say_once(self, note: str) -> None:
         if note not in self._said:

@@ -1,14 +1,17 @@
 """Which devices may take part. A token enrols one device, once; only hashes are kept."""
 
 import hashlib
+import logging
 import secrets
 from contextlib import closing
-from numbers import Integral
 
 from hushrec.data.output import Place
 from hushrec.errors import InputError
 from hushrec.fed.wire import MOST_DEVICES
-from hushrec.state import State
+from hushrec.options import check_whole
+from hushrec.state import State, claim
+
+_notes = logging.getLogger("hushrec")
 
 
 class Roster(State):
@@ -23,8 +26,7 @@ class Roster(State):
 
     def issue(self, count: int) -> list[str]:
         with self.transaction() as database:
-            if not isinstance(count, Integral) or not 1 <= count <= MOST_DEVICES - self.size():
-                raise InputError(f"-n is a whole number from 1 up, to {MOST_DEVICES:,} tokens in all, not {count!r}.")
+            check_whole("-n", count, MOST_DEVICES - self.size())
             tokens = [secrets.token_hex(16) for _ in range(count)]
             database.executemany("INSERT INTO devices (token) VALUES (?)", ((_hashed(token),) for token in tokens))
         return tokens
@@ -49,9 +51,13 @@ def fed_tokens(*, state: Place, n: int | None = None, revoke: str | None = None)
     """Issue `n` enrolment tokens, or shut out the device of one. The server may be running."""
     if (n is None) == (revoke is None):
         raise InputError("Give either -n, to issue tokens, or --revoke.")
+    claim(state, "server")
     with closing(Roster(state)) as roster:
+        if roster.is_new:
+            _notes.info("Began a new roster in %s. The server must be given that --state.", roster.path.parent)
         if revoke is not None:
             roster.revoke(revoke.strip())
+            _notes.info("The token is revoked.")
         return [] if n is None else roster.issue(n)
 
 

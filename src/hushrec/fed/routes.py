@@ -1,7 +1,5 @@
 """The server's HTTP interface, which only enrolled devices may use."""
 
-import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from hushrec.privacy.terms import MOST_VALUES
 from hushrec.trust.federated.messages import encode, most_upload_bytes
 from hushrec.web.calling import Refusal
 from hushrec.web.listening import answer, bearer, body_of
+from hushrec.web.rates import RateLimit
 
 _MOST_REQUESTS_A_MINUTE = 600
 _MOST_REQUESTS_AT_ONCE = 8
@@ -26,38 +25,18 @@ _CREDENTIAL_LENGTH = 64
 Handler = Callable[[Request, int], Awaitable[Response]]
 
 
-class Gate:
-    """Lets enrolled devices through, at a limited rate."""
+def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: Path) -> list[Route]:
+    folder, described = model.parent, encode(run)
+    limit = RateLimit(_MOST_REQUESTS_A_MINUTE, _MOST_REQUESTS_AT_ONCE)
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster, self._minute = roster, 0
-        self._lately: Counter[int] = Counter()
-        self._now: Counter[int] = Counter()
-
-    def route(self, method: str, path: str, handler: Handler) -> Route:
+    def for_devices(method: str, path: str, handler: Handler) -> Route:
         async def guarded(request: Request) -> Response:
-            device = self._admitted(request)
-            self._now[device] += 1
-            try:
+            if (device := roster.device(bearer(request))) is None:
+                raise Refusal(401, "This device is not enrolled here, or its token was revoked. It needs a --token.")
+            with limit.admitting(device):
                 return await handler(request, device)
-            finally:
-                self._now[device] -= 1
 
         return Route(path, guarded, methods=[method])
-
-    def _admitted(self, request: Request) -> int:
-        if (device := self._roster.device(bearer(request))) is None:
-            raise Refusal(401, "This device is not enrolled. It needs a --token from the server's operator.")
-        if (minute := int(time.monotonic() // 60)) != self._minute:
-            self._minute, self._lately, self._now = minute, Counter(), +self._now
-        self._lately[device] += 1
-        if self._lately[device] > _MOST_REQUESTS_A_MINUTE or self._now[device] >= _MOST_REQUESTS_AT_ONCE:
-            raise Refusal(429, "This device has sent too many requests.")
-        return device
-
-
-def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: Path) -> list[Route]:
-    folder, described, gate = model.parent, encode(run), Gate(roster)
 
     async def enrol(request: Request) -> Response:
         token, credential = (await body_of(request, _MOST_TOKEN_BYTES, folder)).decode("latin-1"), bearer(request)
@@ -78,7 +57,7 @@ def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: 
         if request.path_params["terms"] != terms.digest.hex():
             raise Refusal(409, "That round is not open.")
         message = await body_of(request, most_upload_bytes(terms), folder)
-        if conductor.open_round().call.terms is not terms:
+        if conductor.open_round().call.terms != terms:
             raise Refusal(409, "That round has closed.")
         conductor.receive(device, message)
         return answer()
@@ -95,9 +74,9 @@ def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: 
 
     return [
         Route("/enrolment", enrol, methods=["PUT"]),
-        gate.route("GET", "/run", describe),
-        gate.route("GET", "/news", news),
-        gate.route("PUT", "/uploads/{terms}", upload),
-        gate.route("PUT", "/duties/{ticket}", settle),
-        gate.route("GET", "/model", download),
+        for_devices("GET", "/run", describe),
+        for_devices("GET", "/news", news),
+        for_devices("PUT", "/uploads/{terms}", upload),
+        for_devices("PUT", "/duties/{ticket}", settle),
+        for_devices("GET", "/model", download),
     ]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 
 from hushrec import defaults
@@ -21,11 +20,13 @@ from hushrec.fed.journal import Journal
 from hushrec.fed.panels import Elected, Panel, Pinned
 from hushrec.fed.roster import Roster
 from hushrec.fed.routes import routes
-from hushrec.fed.wire import Run, check_seconds, read_card
+from hushrec.fed.wire import MOST_DEVICES, Run, read_card
 from hushrec.models.model import Model, load
+from hushrec.options import check_seconds, check_whole
 from hushrec.privacy.budget import Budget
 from hushrec.privacy.ledger import Ledger
 from hushrec.recipe import Recipe
+from hushrec.state import claim
 from hushrec.threads import workers
 from hushrec.trust.federated.course import Course
 from hushrec.trust.federated.federation import Federation
@@ -83,8 +84,10 @@ def fed_server(
         encoding=encoding,
     )
     check_seconds(deadline=deadline, patience=patience)
-    if not linger >= 0 or not (min_devices is None or (isinstance(min_devices, Integral) and min_devices >= 1)):
-        raise InputError("--linger is a number of seconds from 0 up, and --min-devices a whole number from 1 up.")
+    check_whole("--min-devices", 1 if min_devices is None else min_devices, MOST_DEVICES)
+    if not linger >= 0:
+        raise InputError(f"--linger is a number of seconds from 0 up, not {linger!r}.")
+    claim(state, "server", output)
     accounts, board = Ledger(ledger), Board()
     with ExitStack() as stack:
         journal, roster = stack.enter_context(closing(Journal(state))), stack.enter_context(closing(Roster(state)))
@@ -102,8 +105,8 @@ def fed_server(
             if saved.exists():
                 _notes.info("The run %r had finished. Another name in --run begins a new one.", run)
             else:
-                if not roster.size():
-                    _notes.warning("No device can enrol yet: `hushrec fed tokens` issues tokens.")
+                if roster.size() < (needed := max(pace.quorum(), elect or 1)):
+                    _notes.warning("Too few tokens: a round needs %d. `hushrec fed tokens` issues more.", needed)
                 if cards:
                     await panel.convene()  # a wrong card must not cost a resumed run its open round
                 await _train(recipe, federation, conductor, saved)
@@ -125,12 +128,12 @@ def _described(recipe: Recipe, journal: Journal, name: str) -> Run:
         "--model": recipe.kind.name,
         "--epsilon": recipe.cost.epsilon,
         "--delta": recipe.cost.delta,
-        "--items": hashlib.sha256(encode(ids)).hexdigest(),
+        "--items": f"of the hash {hashlib.sha256(encode(ids)).hexdigest()}",
         "--scale": recipe.scale,
         "--unrated": recipe.unrated,
         "--min-rating": recipe.min_rating,
         "--colluders": federation.colluders,
-        "kind or number of mergers": (federation.kind, federation.mergers),
+        "mergers that were": f"{federation.mergers}, {federation.kind}",
     }
     run = journal.run_id(name, options)
     return Run(run, recipe.kind.name, recipe.cost.mu_squared, ids, recipe.scale, recipe.unrated)
@@ -144,5 +147,5 @@ async def _train(recipe: Recipe, federation: Federation, conductor: Conductor, s
         course = Course(recipe.kind.rounds(plan), budget, federation, conductor.run)
         arrays = await conductor.conduct(course)
     if course.lost:
-        plan.warnings.append(f"{course.lost} of {course.calls} rounds were lost, and asked again within the budget.")
+        plan.warnings.append(f"Rounds lost, and asked again within the budget: {course.lost} of {course.calls}.")
     recipe.model(arrays, recipe.catalogue, plan, budget, "the server's list of enrolled devices", None).save(saved)

@@ -1,7 +1,5 @@
 """What the server tells devices beside the calls of rounds, and what a merger's operator tells the server's."""
 
-import math
-from numbers import Real
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +20,7 @@ class Run(Message, frozen=True):
     id: Bytes32
     model: Name
     mu_squared: Annotated[float, Meta(gt=0)]
-    items: list[str]
+    items: Annotated[list[str], Meta(min_length=1)]
     scale: tuple[Rating, Rating] | None
     unrated: Rating | None
 
@@ -39,12 +37,12 @@ News = Call | Duty | Nothing | Finished
 
 
 class Card(Struct, frozen=True):
-    """How the server reaches a pinned merger. `certificate` is None for one that the system trusts."""
+    """How the server reaches a pinned merger. Its `certificate` is trusted beside the system's."""
 
     url: str
     key: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-    certificate: str | None
+    certificate: str
 
 
 def read_card(path: Place) -> Card:
@@ -52,9 +50,3 @@ def read_card(path: Place) -> Card:
         return json.decode(Path(path).read_bytes(), type=Card)
     except (OSError, DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not the card.json that `hushrec fed merger` writes: {error}.") from error
-
-
-def check_seconds(**options: float) -> None:
-    for name, seconds in options.items():
-        if not isinstance(seconds, Real) or not 0 < seconds < math.inf:
-            raise InputError(f"--{name} is a number of seconds above 0, not {seconds!r}.")

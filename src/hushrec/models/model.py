@@ -9,6 +9,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -23,8 +24,9 @@ from hushrec.errors import InputError
 from hushrec.models import file, ranking
 from hushrec.models.registry import model_named
 from hushrec.models.scorer import Scorer
+from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.ledger import Balance
-from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Parties, Statement
+from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
 
 LONGEST_LIST = 10_000
 _REASONS = 3
@@ -220,18 +222,15 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file. It holds only arrays and JSON, so opening one runs no code."""
+    """Open a model file. It holds only arrays and JSON, so opening one runs no code, and it may come from anyone."""
     metadata, items, arrays = file.read(path)
     try:
-        kind = model_named(metadata["model"])
-        titles = None if items["titles"] is None else pl.Series(items["titles"], dtype=pl.String)
-        catalogue = Catalogue(pl.Series("item", items["ids"], pl.String), titles)
-        stated = metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])}
-        parties = stated.pop("parties", None)  # format 1 has none
-        privacy = Statement(**stated, parties=None if parties is None else Parties(**parties))
-        scale = None if metadata["scale"] is None else (metadata["scale"][0], metadata["scale"][1])
-        model = Model(kind(arrays, len(catalogue)), catalogue, privacy, scale, metadata["unrated"])
-    except (LookupError, TypeError, ValueError) as error:
+        kind, catalogue = model_named(metadata["model"]), Catalogue.checked(items["ids"], items["titles"])
+        privacy = msgspec.convert(metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])}, Statement)
+        scale = None if metadata["scale"] is None else checked_scale(metadata["scale"])
+        unrated = None if metadata["unrated"] is None else checked_rating("unrated", metadata["unrated"])
+        model = Model(kind(arrays, len(catalogue)), catalogue, privacy, scale, unrated)
+    except (LookupError, OverflowError, TypeError, ValueError) as error:
         raise file.damaged(path, error) from error
     if not privacy.private:
         _notes.warning(NOT_PRIVATE)
@@ -239,5 +238,4 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def check_length(n: int) -> None:
-    if not isinstance(n, Integral) or not 1 <= n <= LONGEST_LIST:
-        raise InputError(f"-n must be a whole number from 1 to {LONGEST_LIST:,}, not {n!r}.")
+    check_whole("-n", n, LONGEST_LIST)

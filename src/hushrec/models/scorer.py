@@ -11,6 +11,8 @@ from hushrec.models.rounds import Plan, Rounds
 
 Arrays = dict[str, np.ndarray]
 
+_MOST_RANK = 1024
+
 
 class Tastes(NamedTuple):
     """A person's score for item j is `offset + gain * base[j] + sum(weights[i] * factors[i]) @ factors[j]`.
@@ -61,6 +63,8 @@ class Scorer(ABC):
                 raise ValueError(f"the array {name} has the wrong shape")
             if name != "min_rating" and not np.isfinite(self.arrays[name]).all():
                 raise ValueError(f"the array {name} is not finite")
+        if sizes["rank"] > _MOST_RANK:
+            raise ValueError("the array factors is too wide")
         if np.any(np.diff(self.head, prepend=-1, append=items) <= 0):
             raise ValueError("the array head does not list distinct items in order")
 

@@ -1,6 +1,6 @@
 """The arrays that each query takes. A device checks them, since compiled loops do not check their indexes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +35,11 @@ def takes(**shapes: Shape) -> Callable[[Query], Query]:
     return declare
 
 
-def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int) -> None:
-    """Raise ValueError unless every index that the query can follow, for any history, is inside its array."""
+def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int, rows: Iterable[int]) -> None:
+    """Raise ValueError unless every index that the query can follow, for any history, is inside its array.
+
+    The `rows` of the round's sums are checked too, so that the work is no more than the run's items call for.
+    """
     shapes, sizes = _TAKEN.get(query, {}), {"items": items}
     if arrays.keys() != shapes.keys():
         raise ValueError(f"{query} takes the arrays {sorted(shapes)}")
@@ -47,6 +50,8 @@ def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int) -> No
             raise ValueError(f"the array {name} has the wrong type or shape")
     if sizes.get("width", 1) > _MOST_WIDTH:
         raise ValueError(f"a table is wider than {_MOST_WIDTH}")
+    if not set(rows) <= {1, items, sizes.get("head", 1)}:
+        raise ValueError("a sum has the wrong number of rows")
     for name in (name for name, shape in shapes.items() if shape is SLOTS):
         if not np.array_equal(arrays[name][arrays[name] != -1], np.arange(sizes["head"])):
             raise ValueError(f"the array {name} does not name each row once, in order")

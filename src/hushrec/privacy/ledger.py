@@ -63,8 +63,21 @@ class Ledger:
         self.named = name is not None
         self.path = (user_data_path("hushrec") / "ledger.sqlite" if name is None else Path(name)).absolute()
 
-    def create(self, cap: Cap | None = None, *, exist_ok: bool = False) -> None:
-        if self.path.exists() and not exist_ok:
+    @classmethod
+    def in_folder(cls, folder: Path, *, has_spent: bool) -> "Ledger":
+        """One person's own, beside state that knows whether it has spent, so that it cannot restart from zero."""
+        ledger = cls(folder / "ledger.sqlite")
+        if not (ledger.path.exists() and ledger.path.stat().st_size):
+            if has_spent:
+                raise BudgetError(f"Privacy has been spent from here, but {ledger.path} is gone or empty. Restore it.")
+            ledger.path.touch(0o600)
+        if not has_spent:
+            with ledger._transaction(create=True):
+                pass
+        return ledger
+
+    def create(self, cap: Cap | None = None) -> None:
+        if self.path.exists():
             raise BudgetError(f"{self.path} exists already, and a ledger is never replaced. Leave out --new.")
         with self._transaction(create=True) as database:
             if cap is not None:
@@ -84,6 +97,11 @@ class Ledger:
         if cap is not None and delta not in (None, cap.delta):
             raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
         return self._balance(cap, runs, delta)
+
+    def admits(self, cost: Cost) -> bool:
+        with self._transaction() as database:
+            cap = _cap(database)
+            return cap is None or cap.admits([*_runs(database), cost])
 
     def check(self, cost: Cost, *, receipt: bytes | None = None) -> None:
         """Refuse early what `charge` would refuse, and spend nothing."""

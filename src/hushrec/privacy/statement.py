@@ -54,6 +54,10 @@ class Statement:
     warnings: list[str]
     parties: Parties | None = None
 
+    def __post_init__(self) -> None:
+        if self.trust not in _RELATIONS:
+            raise ValueError(f"there is no trust setting {self.trust}")
+
     @property
     def private(self) -> bool:
         return self.epsilon < math.inf

@@ -1,6 +1,7 @@
 """A self-signed certificate, for a party whose callers will be handed it."""
 
 import ipaddress
+import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from hushrec.data.output import replacing
+from hushrec.data.output import Place, replacing
 from hushrec.errors import InputError
 
 _LIFE = timedelta(days=3650)
@@ -30,9 +31,18 @@ def own_certificate(folder: Path, host: str) -> tuple[Path, Path]:
     return certificate, key
 
 
+def chain_in(certificate: Place) -> str:
+    """The certificates in a file, without any key that it also holds."""
+    try:
+        chain = x509.load_pem_x509_certificates(Path(certificate).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{certificate} is missing, or has no certificate in PEM form.") from error
+    return "".join(link.public_bytes(Encoding.PEM).decode() for link in chain)
+
+
 def _make(certificate: Path, key: Path, host: str) -> None:
     private, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "hushrec")])
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"hushrec {secrets.token_hex(8)}")])
     names = dict.fromkeys(map(_name, (host, "localhost", "127.0.0.1", "::1")))
     signed = (
         x509.CertificateBuilder(subject, subject, private.public_key(), x509.random_serial_number())

@@ -1,6 +1,7 @@
 """Listen for requests over TLS, and refuse those that are too large."""
 
 import asyncio
+import asyncio.sslproto
 import logging
 import socket
 import ssl
@@ -14,24 +15,27 @@ from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from hushrec.data.output import Place, replacing
 from hushrec.errors import HushrecError, InputError, NetworkError, ProtocolError
+from hushrec.options import check_whole
 from hushrec.web.calling import Refusal, https_url
-from hushrec.web.certificates import own_certificate
+from hushrec.web.certificates import chain_in, own_certificate
 
 Done = TypeVar("Done")
 
 _MOST_CONNECTIONS = 10_000
-_PIECE_BYTES = 2**16
+_PIECE_BYTES = 2**15
 _STALL_SECONDS = 30
+_LEAST_BYTES_A_SECOND = 1000
 _notes = logging.getLogger("hushrec")
 
 
 class Listener:
     """Holds its port and checks its certificate from the start, so that neither can fail after work has begun.
 
-    It writes its address to `url` in `folder`. `certificate` is the text of its own, or None if it was given one.
+    It writes its address to `url` in `folder`. `certificate` is the text of its chain.
     """
 
     def __init__(
@@ -42,18 +46,20 @@ class Listener:
         if url is None and host in ("0.0.0.0", "::", ""):
             raise InputError(f"With --host {host}, give --url too: the address at which others reach this machine.")
         named = https_url(url or f"https://{f'[{host}]' if ':' in host else host}")
-        self.certificate, self._tls = None, ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         if tls_cert is None:
             tls_cert, tls_key = own_certificate(folder, named.raw_host.decode())
-            self.certificate = tls_cert.read_text()
+        self.certificate, self._tls = chain_in(tls_cert), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         try:
             self._tls.load_cert_chain(tls_cert, tls_key, password="")
         except OSError as error:
-            raise InputError(f"Cannot use {tls_cert} and {tls_key} as a certificate and its key: {error}.") from error
+            raise InputError(f"{tls_key} is missing, has a password, or is not the key of {tls_cert}.") from error
+        check_whole("--port", port, 2**16 - 1, least=0)
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        except (OSError, OverflowError) as error:
-            raise NetworkError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from error
+        except OSError as error:
+            raise NetworkError(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port."
+            ) from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = url or str(named.copy_with(port=self._socket.getsockname()[1]))
         with replacing(folder / "url") as file:
@@ -68,6 +74,7 @@ class Listener:
         config = uvicorn.Config(
             app,
             ssl_context_factory=lambda *_: self._tls,
+            http=_Impatient,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -85,8 +92,29 @@ class Listener:
             await server.serve([self._socket])
             return await working
 
+        asyncio.sslproto.SSLProtocol.max_size = _PIECE_BYTES  # its own is a buffer of 256 KiB for each connection
         _notes.info("Listening at %s.", self.url)
         return asyncio.run(together())
+
+
+class _Impatient(H11Protocol):
+    """Uvicorn waits for a request's headers for ever, so strangers could hold every connection."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch = self.loop.call_later(_STALL_SECONDS, self._check, None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._watch.cancel()
+        super().connection_lost(exc)
+
+    def _check(self, answered_before: object) -> None:
+        if self.cycle is not None and not self.cycle.response_complete:
+            self._watch = self.loop.call_later(_STALL_SECONDS, self._check, None)
+        elif self.cycle is not answered_before:
+            self._watch = self.loop.call_later(_STALL_SECONDS, self._check, self.cycle)
+        else:
+            self.transport.abort()
 
 
 def bearer(request: Request) -> str:
@@ -99,13 +127,15 @@ async def body_of(request: Request, most_bytes: int, folder: Path) -> bytes:
     if int(request.headers.get("Content-Length", 0)) > most_bytes:
         raise too_large
     with SpooledTemporaryFile(_PIECE_BYTES, dir=str(folder)) as file:
+        clock = asyncio.get_running_loop().time
         try:
+            started = clock()
             async with asyncio.timeout(_STALL_SECONDS) as stall:
                 async for piece in request.stream():
                     if file.tell() + len(piece) > most_bytes:
                         raise too_large
                     file.write(piece)
-                    stall.reschedule(asyncio.get_running_loop().time() + _STALL_SECONDS)
+                    stall.reschedule(min(clock(), started + file.tell() / _LEAST_BYTES_A_SECOND) + _STALL_SECONDS)
         except (TimeoutError, ClientDisconnect) as error:
             raise Refusal(408, "The message stopped short.") from error
         file.seek(0)

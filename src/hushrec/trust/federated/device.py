@@ -26,7 +26,7 @@ def question(call: Call, items: int) -> Round:
     arrays = {name: value for name, value in values.items() if value.ndim}
     sums = {table.name: Sum(table.rows, table.columns, 0.0, "") for table in terms.tables}
     try:
-        check_arrays(terms.query, arrays, items)
+        check_arrays(terms.query, arrays, items, (table.rows for table in terms.tables))
         current = Round(terms.query, {n: arrays[n] if v.ndim else float(v) for n, v in values.items()}, sums)
         _bounded(terms, ask(current, Histories.nobody()), 0, 0)
     except Exception as error:

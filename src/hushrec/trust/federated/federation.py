@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Literal
 
 from hushrec.errors import InputError
+from hushrec.options import check_whole
 from hushrec.privacy.statement import Parties
 from hushrec.privacy.terms import MOST_MERGERS, noise_ratio
 
@@ -24,8 +25,7 @@ class Federation:
     dropout: float = 0.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.mergers, Integral) or not 1 <= self.mergers <= MOST_MERGERS:
-            raise InputError(f"A federated run has 1 to {MOST_MERGERS} mergers, not {self.mergers!r}.")
+        check_whole("The number of mergers", self.mergers, MOST_MERGERS)
         if not isinstance(self.colluders, Integral) or not 1 <= self.colluders <= self.mergers:
             raise InputError(
                 f"--colluders must be a whole number from 1 to the number of mergers, {self.mergers}, not"

@@ -97,5 +97,11 @@ def open_upload(terms: Terms, data: bytes) -> tuple[tuple[bytes, ...], np.ndarra
     return upload.seals, words_in(terms, upload.remainder)
 
 
+def answer_bytes(duty: Duty) -> int:
+    if isinstance(duty, Introduce):
+        return 32
+    return len(duty.seals) if isinstance(duty, Vet) else duty.terms.length * duty.terms.word.itemsize
+
+
 def most_upload_bytes(terms: Terms) -> int:
     return terms.length * terms.word.itemsize + len(terms.mergers) * (SEAL_BYTES + 2) + _ENVELOPE_BYTES

@@ -1,0 +1,52 @@
+"""Calling and listening, against plain sockets on loopback."""
+
+import asyncio
+import socket
+import threading
+
+import httpx
+import pytest
+from starlette.routing import Route
+
+from hushrec import ProtocolError
+from hushrec.threads import in_background
+from hushrec.web import listening
+from hushrec.web.calling import read_answer, trusting
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"PUT / HTTP/1.1\r\nHo", b"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nabc"]
+)
+def test_a_request_that_stalls_is_cut_off(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(listening, "_STALL_SECONDS", 0.2)
+    listener, done = listening.Listener(tmp_path, "127.0.0.1", 0, None, None, None), threading.Event()
+
+    async def echo(request):
+        return listening.answer(await listening.body_of(request, 100, tmp_path))
+
+    serving = in_background(listener.serve, [Route("/", echo, methods=["PUT"])], lambda: asyncio.to_thread(done.wait))
+    try:
+        plain = socket.create_connection(("127.0.0.1", httpx.URL(listener.url).port), timeout=60)
+        with trusting(listener.certificate).wrap_socket(plain, server_hostname="127.0.0.1") as connection:
+            connection.sendall(start)
+            assert connection.makefile("rb").read()[:12] == (b"HTTP/1.1 408" if start.endswith(b"abc") else b"")
+    finally:
+        done.set()
+        serving.result()
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "body"),
+    [
+        (302, {"Location": "https:x"}, b""),
+        (302, {"Location": "https://xn--/"}, b""),
+        (302, {"Location": "/elsewhere"}, b""),
+        (200, {}, bytes(101)),
+        (400, {}, b"\x1b[2J" * 999),
+    ],
+)
+def test_an_odd_answer_is_a_plain_error(status, headers, body):
+    transport = httpx.MockTransport(lambda _: httpx.Response(status, headers=headers, content=iter([body])))
+    with httpx.Client(transport=transport) as client, pytest.raises(ProtocolError) as caught:
+        read_answer(client, client.build_request("GET", "https://localhost/"), 100)
+    assert str(caught.value).isprintable()
