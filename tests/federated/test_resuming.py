@@ -59,6 +59,7 @@ class Run:
 
     async def together(self, conductor, course):
         work = asyncio.create_task(conductor.conduct(course))
+        work.add_done_callback(lambda _: work.cancelled() or work.exception())  # or asyncio reports it as unseen
         while not work.done():
             for number in range(self.devices):
                 await asyncio.sleep(0.005)
