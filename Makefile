@@ -16,6 +16,7 @@ test: .venv/has-test
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python benchmarks/speed.py $(SHARED)/data/raw
+	$(BIN)/python benchmarks/peer_speed.py $(SHARED)/data/raw
 
 accuracy: .venv/has-test
 	$(BIN)/python benchmarks/accuracy.py $(SHARED)/tasks.py $(OPTIONS)

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from hushrec.fed.roster import fed_tokens
     from hushrec.fed.server import fed_server
     from hushrec.models.model import Model, load
+    from hushrec.peers.asking import peer_ask
+    from hushrec.peers.disclosure import peer_show
+    from hushrec.peers.serving import peer_serve
+    from hushrec.studies.peers import peer_experiment
     from hushrec.training import train
 
 __version__ = "0.2.0"
@@ -36,6 +40,10 @@ __all__ = [
     "fed_server",
     "fed_tokens",
     "load",
+    "peer_ask",
+    "peer_experiment",
+    "peer_serve",
+    "peer_show",
     "read",
     "train",
 ]
@@ -54,6 +62,10 @@ _HOMES = {
     "fed_tokens": "fed.roster",
     "Model": "models.model",
     "load": "models.model",
+    "peer_ask": "peers.asking",
+    "peer_show": "peers.disclosure",
+    "peer_serve": "peers.serving",
+    "peer_experiment": "studies.peers",
     "train": "training",
 }
 

@@ -18,3 +18,11 @@ DEADLINE = 60.0
 DELAY = 1.0
 PATIENCE = 300.0
 DEMO_DEVICES = 200
+
+NEIGHBOURS = 10
+PEER_PORT = 8450
+PEER_TIMEOUT = 3.0
+PEERS_ASKED = 200
+QUESTIONS_A_MINUTE = 60
+
+RAW_FIGURES = "NOT PRIVATE: these figures are measured on raw data, and are for its holder alone."

@@ -16,7 +16,8 @@ import polars as pl
 import pytest
 import trustme
 from msgspec import structs
-from parties import eventually, sent
+from parties import sent
+from processes import eventually
 
 import hushrec
 from hushrec.data.generated import film_ratings
@@ -220,7 +221,7 @@ def test_the_commands_of_one_device_and_the_servers_refusals(deployment, cli, tm
     trusting, token = "--ca server/certificate.pem", f"--token {deployment.tokens[0]}"
     assert "certificate" in cli(f"{client} device {token}").err
     assert "is not trusted" in cli(f"{client} device {token} --ca merger-0/certificate.pem").err
-    assert "All parties use TLS" in cli(f"{client.replace('https', 'http')} device {token}").err
+    assert "such as https://" in cli(f"{client.replace('https', 'http')} device {token}").err
     assert "needs a --token" in cli(f"{client} device {trusting}").err
     assert "hushrec's own" in cli(f"{client} device {trusting} {token} -o device/model.safetensors").err
     assert "folder of a merger" in cli(f"{client} merger-0 {trusting} {token}").err

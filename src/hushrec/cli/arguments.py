@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser
 from hushrec import __version__, defaults
 from hushrec.cli.fed_arguments import add_federation
 from hushrec.cli.options import add_command, add_history, add_json, add_ledger, add_length, add_output, add_training
+from hushrec.cli.peer_arguments import add_peers
 
 
 def build_parser() -> ArgumentParser:
@@ -70,4 +71,5 @@ def build_parser() -> ArgumentParser:
     add_json(evaluate)
 
     add_federation(command("fed", "train across real devices, which keep their histories"))
+    add_peers(command("peer", "recommend with no server, from other people's obfuscated profiles"))
     return parser

@@ -81,5 +81,11 @@ def fed(*, role: str, **options: Any) -> None:
     ROLES[role](**options)
 
 
-_ALL: list[Callable[..., None]] = [demo, train, recommend, predict, similar, inspect, budget, evaluate, fed]
+def peer(*, role: str, **options: Any) -> None:
+    from hushrec.cli.peer_commands import ROLES
+
+    ROLES[role](**options)
+
+
+_ALL: list[Callable[..., None]] = [demo, train, recommend, predict, similar, inspect, budget, evaluate, fed, peer]
 COMMANDS = {command.__name__: command for command in _ALL}

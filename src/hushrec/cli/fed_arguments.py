@@ -20,7 +20,7 @@ def add_federation(fed: ArgumentParser) -> None:
     demo.add_argument("--elect", action="store_true", help="elect devices as mergers, in place of two helpers")
 
     merger = role("merger", "run a pinned merger, best under another operator", "where it keeps its key and record")
-    _add_listening(merger, defaults.MERGER_PORT)
+    options.add_listening(merger, defaults.MERGER_PORT)
 
     tokens = role("tokens", "issue enrolment tokens, one to a line, or revoke one", "the server's folder")
     tokens.add_argument("-n", type=int, help="how many to issue; each enrols one device")
@@ -40,11 +40,11 @@ def _add_server(parser: ArgumentParser) -> None:
     add("--elect", type=int, metavar="M", help="elect this many devices as each round's mergers, in place of --merger")
     add("--colluders", type=int, default=defaults.COLLUDERS, metavar="T", help=options.COLLUDERS_HELP)
     add("--run", default=defaults.RUN, metavar="NAME", help="a name that was used before resumes (default: first)")
-    _add_seconds(parser, "--deadline", defaults.DEADLINE, "how long a round waits for missing devices")
+    options.add_seconds(parser, "--deadline", defaults.DEADLINE, "how long a round waits for missing devices")
     add("--min-devices", type=int, metavar="N", help="no round closes with fewer (default: half of the tokens)")
-    _add_seconds(parser, "--patience", defaults.PATIENCE, "how long to wait for a merger that is down")
-    _add_seconds(parser, "--linger", math.inf, "how long to hand out the finished model")
-    _add_listening(parser, defaults.SERVER_PORT)
+    options.add_seconds(parser, "--patience", defaults.PATIENCE, "how long to wait for a merger that is down")
+    options.add_seconds(parser, "--linger", math.inf, "how long to hand out the finished model")
+    options.add_listening(parser, defaults.SERVER_PORT)
 
 
 def _add_client(parser: ArgumentParser) -> None:
@@ -59,21 +59,8 @@ def _add_client(parser: ArgumentParser) -> None:
     add("--accept-elected", action="store_true", help="trust the server to elect mergers, and stand for election")
     add("--colluders", type=int, default=defaults.COLLUDERS, metavar="T", help=options.COLLUDERS_HELP)
     add("--no-wait", dest="wait", action="store_false", help="answer the open round, if any, and exit")
-    _add_seconds(parser, "--delay", defaults.DELAY, "the fixed time from a round's start here to its upload")
-    _add_seconds(parser, "--patience", defaults.PATIENCE, "how long to wait for a server that is down")
+    options.add_seconds(parser, "--delay", defaults.DELAY, "the fixed time from a round's start here to its upload")
+    options.add_seconds(parser, "--patience", defaults.PATIENCE, "how long to wait for a server that is down")
     options.add_reading(parser)
     options.add_length(parser, defaults.LIST_LENGTH)
     options.add_output(parser)
-
-
-def _add_listening(parser: ArgumentParser, port: int) -> None:
-    add = parser.add_argument
-    add("--host", default=defaults.HOST, help="the address to listen on (default: %(default)s, this machine only)")
-    add("--port", type=int, default=port, help="0 takes a free one (default: %(default)s)")
-    add("--url", help="the address at which others reach it, if that is not https://HOST:PORT")
-    add("--tls-cert", metavar="FILE", help="a certificate chain in PEM (default: a self-signed one, made in --state)")
-    add("--tls-key", metavar="FILE", help="its key")
-
-
-def _add_seconds(parser: ArgumentParser, option: str, default: float, meaning: str) -> None:
-    parser.add_argument(option, type=float, default=default, metavar="S", help=f"{meaning} (default: %(default)g s)")

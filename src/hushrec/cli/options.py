@@ -66,3 +66,16 @@ def add_ledger(parser: ArgumentParser) -> None:
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_listening(parser: ArgumentParser, port: int) -> None:
+    add = parser.add_argument
+    add("--host", default=defaults.HOST, help="the address to listen on (default: %(default)s, this machine only)")
+    add("--port", type=int, default=port, help="0 takes a free one (default: %(default)s)")
+    add("--url", help="the address at which others reach it, if that is not HOST and PORT")
+    add("--tls-cert", metavar="FILE", help="a certificate chain in PEM (default: a self-signed one, made in --state)")
+    add("--tls-key", metavar="FILE", help="its key")
+
+
+def add_seconds(parser: ArgumentParser, option: str, default: float, meaning: str) -> None:
+    parser.add_argument(option, type=float, default=default, metavar="S", help=f"{meaning} (default: %(default)g s)")

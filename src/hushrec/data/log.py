@@ -59,6 +59,12 @@ class Log:
         distinct = self.rows.renumbered(np.arange(len(self.items), dtype=np.int32), unrated)
         return distinct._replace(items=catalogue.positions_or_end(self.items.ids)[distinct.items])
 
+    def in_source_order(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+        """Each row's person and item, in the order in which the rows were given."""
+        order = np.empty(len(self), np.intp)
+        order[self.source_rows] = np.arange(len(self))
+        return self.rows.owners()[order], self.rows.items[order]
+
     def times(self) -> NDArray[np.float64] | None:
         return None if self.raw_times is None else parse_times(self.raw_times, self.origin)[self.source_rows]
 
@@ -70,14 +76,17 @@ class Log:
         off = (self.rows.ratings < np.float32(scale[0])) | (self.rows.ratings > np.float32(scale[1]))
         return off if unrated is None else off & (self.rows.ratings != np.float32(unrated))
 
-    def check_scale(self, scale: tuple[float, float], unrated: float | None) -> None:
+    def check_scale(self, scale: tuple[float, float], unrated: float | None, cure: str | None = None) -> None:
         if len(off := np.flatnonzero(self.off_scale(scale, unrated))):
             first = off[self.source_rows[off].argmin()]
             rating, (low, high) = self.rows.ratings[first], scale
+            cure = cure or (
+                f"Mend the row, or train with the right --scale, or with --unrated {rating:g} if it means that there"
+                " is no rating."
+            )
             raise InputError(
                 f"{self.origin.at(self.source_rows[first])}: the rating {rating:g} is off the scale of {low:g} to"
-                f" {high:g}. Mend the row, or train with the right --scale, or with --unrated {rating:g} if it"
-                " means that there is no rating."
+                f" {high:g}. {cure}"
             )
 
 

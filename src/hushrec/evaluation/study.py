@@ -35,7 +35,7 @@ class Evaluation:
     people: int
     n: int | None
     results: Results
-    note: str = "NOT PRIVATE: these figures are measured on raw data, and are for its holder alone."
+    note: str = defaults.RAW_FIGURES
 
     def __str__(self) -> str:
         names = {

@@ -1,7 +1,6 @@
 """A pinned merger as a process."""
 
 import asyncio
-import hmac
 import logging
 from contextlib import closing
 
@@ -18,7 +17,7 @@ from hushrec.state import claim
 from hushrec.threads import in_background
 from hushrec.trust.federated.messages import Duty, decode
 from hushrec.web.calling import MOST_BYTES, Refusal
-from hushrec.web.listening import Listener, answer, bearer, body_of
+from hushrec.web.listening import Listener, answer, body_of, has_token
 
 _notes = logging.getLogger("hushrec")
 
@@ -38,7 +37,7 @@ def fed_merger(
         folder = merger.path.parent
 
         async def perform(request: Request) -> Response:
-            if not hmac.compare_digest(bearer(request).encode(), merger.token.encode()):
+            if not has_token(request, merger.token):
                 raise Refusal(401, "The token is not that of this merger's card.")
             duty: Duty = decode(await body_of(request, MOST_BYTES, folder), Duty)
             return answer(await asyncio.wrap_future(in_background(lambda: merger.perform(duty))))

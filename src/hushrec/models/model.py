@@ -139,9 +139,7 @@ class Model:
 
         histories = self._histories(log)
         with_stranger = histories._replace(starts=np.append(histories.starts, histories.starts[-1]))
-        order = np.empty(len(asked), np.intp)
-        order[asked.source_rows] = np.arange(len(asked))
-        users, items = asked.rows.owners()[order], asked.rows.items[order]
+        users, items = asked.in_source_order()
         positions = self.catalogue.positions_or_end(asked.items.ids)
         scores = self.on_scale(ranking.pair_scores(self.scorer, with_stranger, people[users], positions[items]))
         ids = asked.items.ids_as(asked.item_type)

@@ -24,9 +24,13 @@ def grid_steps(sigma: float) -> float:
     return min(MOST_STEPS, 2.0 ** math.floor(math.log2(DEVIATION_RANGE[1] / sigma) - 1e-9))
 
 
+def secure_generator() -> np.random.Generator:
+    """Each has a new key from the system and is not kept, so a fork has no state to repeat."""
+    return np.random.Generator(AESCounter(key=secrets.randbits(128)))
+
+
 def gaussian(shape: tuple[int, ...], deviation: float) -> NDArray[np.int64]:
-    """Rounded normal noise. Each call takes a new key from the system, so a fork has no state to repeat."""
+    """Rounded normal noise."""
     if not DEVIATION_RANGE[0] <= deviation <= DEVIATION_RANGE[1]:
         raise ValueError(f"a deviation of {deviation} grid steps is outside {DEVIATION_RANGE}")
-    generator = np.random.Generator(AESCounter(key=secrets.randbits(128)))
-    return np.rint(generator.standard_normal(shape) * deviation).astype(np.int64)
+    return np.rint(secure_generator().standard_normal(shape) * deviation).astype(np.int64)

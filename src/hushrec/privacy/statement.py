@@ -74,7 +74,7 @@ class Statement:
             rows += [("Ledger", balance.ledger), ("Spent", str(balance))]
         rows += [("Warning", warning) for warning in self.warnings]
         title = "Privacy statement" if self.private else NOT_PRIVATE
-        return "\n".join([title, *(_paragraph(label, text) for label, text in rows)])
+        return "\n".join([title, *(paragraph(label, text) for label, text in rows)])
 
     def __str__(self) -> str:
         return self.text()
@@ -97,7 +97,7 @@ class Statement:
         ]
 
 
-def _paragraph(label: str, text: str) -> str:
+def paragraph(label: str, text: str) -> str:
     return textwrap.fill(
         text,
         width=100,

@@ -1,1 +1,1 @@
-"""HTTP over TLS, for the parties that run as processes of their own."""
+"""HTTP and TLS, for the parties that run as processes of their own."""

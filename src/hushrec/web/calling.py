@@ -5,7 +5,7 @@ import math
 import random
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import httpx
@@ -28,14 +28,14 @@ class Refusal(ProtocolError):
         self.status = status
 
 
-def https_url(url: str) -> httpx.URL:
+def checked_url(url: str, schemes: Sequence[str] = ("https",)) -> httpx.URL:
     try:
         parsed = httpx.URL(str(url).strip())
-        is_sound = parsed.scheme == "https" and parsed.host and 0 < (parsed.port or 443) < 2**16
+        is_sound = parsed.scheme in schemes and parsed.host and 0 < (parsed.port or 443) < 2**16
     except (httpx.InvalidURL, UnicodeError) as error:
         raise InputError(f"{url!r} is not an address: {error}.") from error
     if not is_sound:
-        raise InputError(f"{url!r} is not an address such as https://127.0.0.1:8440. All parties use TLS.")
+        raise InputError(f"{url!r} is not an address such as {schemes[0]}://127.0.0.1:8440.")
     return parsed
 
 
@@ -90,7 +90,7 @@ class Caller:
     """Every request that it sends may be sent twice. After `hang_up`, the next one connects again."""
 
     def __init__(self, url: str, token: str, trusted: ssl.SSLContext, patience: float) -> None:
-        self._address, self._trusted = https_url(url), trusted
+        self._address, self._trusted = checked_url(url), trusted
         self.url, self.token, self.patience = str(self._address), token, patience
         self._client: httpx.Client | None = None
 

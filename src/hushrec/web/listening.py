@@ -1,7 +1,8 @@
-"""Listen for requests over TLS, and refuse those that are too large."""
+"""Listen for requests, and refuse those that are too large."""
 
 import asyncio
 import asyncio.sslproto
+import hmac
 import logging
 import socket
 import ssl
@@ -20,7 +21,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from hushrec.data.output import Place, replacing
 from hushrec.errors import HushrecError, InputError, NetworkError, ProtocolError
 from hushrec.options import check_whole
-from hushrec.web.calling import Refusal, https_url
+from hushrec.web.calling import Refusal, checked_url
 from hushrec.web.certificates import chain_in, own_certificate
 
 Done = TypeVar("Done")
@@ -39,20 +40,26 @@ class Listener:
     """
 
     def __init__(
-        self, folder: Path, host: str, port: int, url: str | None, tls_cert: Place | None, tls_key: Place | None
+        self,
+        folder: Path,
+        host: str,
+        port: int,
+        url: str | None,
+        tls_cert: Place | None,
+        tls_key: Place | None,
+        *,
+        tls: bool = True,
     ) -> None:
         if (tls_cert is None) != (tls_key is None):
             raise InputError("--tls-cert and --tls-key go together.")
         if url is None and host in ("0.0.0.0", "::", ""):
             raise InputError(f"With --host {host}, give --url too: the address at which others reach this machine.")
-        named = https_url(url or f"https://{f'[{host}]' if ':' in host else host}")
-        if tls_cert is None:
+        own = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}"
+        named = checked_url(url or own, ("https",) if tls else ("http", "https"))
+        if tls and tls_cert is None:
             tls_cert, tls_key = own_certificate(folder, named.raw_host.decode())
-        self.certificate, self._tls = chain_in(tls_cert), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            self._tls.load_cert_chain(tls_cert, tls_key, password="")
-        except OSError as error:
-            raise InputError(f"{tls_key} is missing, has a password, or is not the key of {tls_cert}.") from error
+        self.certificate = "" if tls_cert is None else chain_in(tls_cert)
+        self._tls = None if tls_cert is None else _serving_context(tls_cert, tls_key)
         check_whole("--port", port, 2**16 - 1, least=0)
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -70,10 +77,11 @@ class Listener:
 
     def serve(self, routes: Sequence[Route], work: Callable[[], Coroutine[Any, Any, Done]]) -> Done:
         """Answer requests until `work` ends, or a signal ends the process."""
+        tls = self._tls
         app = Starlette(routes=routes, exception_handlers={HushrecError: _refused, Exception: _failed})
         config = uvicorn.Config(
             app,
-            ssl_context_factory=lambda *_: self._tls,
+            ssl_context_factory=None if tls is None else lambda *_: tls,
             http=_Impatient,
             lifespan="off",
             ws="none",
@@ -97,6 +105,15 @@ class Listener:
         return asyncio.run(together())
 
 
+def _serving_context(certificate: Place, key: Place | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise InputError(f"{key} is missing, has a password, or is not the key of {certificate}.") from error
+    return context
+
+
 class _Impatient(H11Protocol):
     """Uvicorn waits for a request's headers for ever, so strangers could hold every connection."""
 
@@ -115,6 +132,10 @@ class _Impatient(H11Protocol):
             self._watch = self.loop.call_later(_STALL_SECONDS, self._check, self.cycle)
         else:
             self.transport.abort()
+
+
+def has_token(request: Request, token: str) -> bool:
+    return hmac.compare_digest(bearer(request).encode(), token.encode())
 
 
 def bearer(request: Request) -> str:

@@ -1,0 +1,48 @@
+"""What each action of `hushrec peer` calls and prints."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import hushrec
+from hushrec.cli.printing import check_output, emit, print_json, print_table, print_text
+
+
+def show(*, json: bool, **options: Any) -> None:
+    disclosure = hushrec.peer_show(**options)
+    if json:
+        print_json(vars(disclosure) | {"profile": disclosure.profile.to_dicts()})
+    else:
+        print_table(disclosure.profile)
+        print_text(f"\n{disclosure}")
+
+
+def refresh(**options: Any) -> None:
+    show(refresh=True, **options)
+
+
+def serve(**options: Any) -> None:
+    hushrec.peer_serve(**options)
+
+
+def ask(*, output: str | None, **options: Any) -> None:
+    from hushrec.state import claim
+
+    claim(options["state"], "peer", output)
+    check_output(output, *(options[name] for name in ("history", "policy", "about", "token_file", "ca")))
+    emit([hushrec.peer_ask(**options)], output)
+
+
+def experiment(*, json: bool, **options: Any) -> None:
+    result = hushrec.peer_experiment(**options)
+    if json:
+        print_json(asdict(result))
+    else:
+        print_text(str(result))
+    if options["output"] is not None:
+        print_text(f"Wrote {options['output']}.", sys.stderr)
+
+
+_ALL: list[Callable[..., None]] = [show, refresh, serve, ask, experiment]
+ROLES = {role.__name__: role for role in _ALL}

@@ -1,0 +1,105 @@
+"""Ask peers for predictions, or for a list."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+
+from hushrec import defaults
+from hushrec.data.columns import Columns
+from hushrec.data.log import read_history
+from hushrec.data.output import Place
+from hushrec.data.tables import Source
+from hushrec.errors import InputError, NetworkError
+from hushrec.options import check_seconds, check_whole
+from hushrec.peers.addresses import AddressBook
+from hushrec.peers.canvass import Canvass
+from hushrec.peers.community import given_peers, read_token
+from hushrec.peers.exchange import Face, combine
+from hushrec.peers.messages import MOST_ASKED
+from hushrec.peers.neighbours import MOST_NEIGHBOURS
+from hushrec.peers.owner import Owner
+from hushrec.peers.profile import Profile
+from hushrec.state import claim
+from hushrec.web.calling import read_certificate, trusting
+
+_MOST_PEERS = 500
+_ENOUGH_TO_AGREE = 5  # with this many answers, one peer alone cannot put an item on a list
+_notes = logging.getLogger("hushrec")
+
+
+def peer_ask(
+    history: Source,
+    *,
+    state: Place,
+    policy: Place | None = None,
+    about: Source = None,
+    n: int = defaults.LIST_LENGTH,
+    k: int = defaults.NEIGHBOURS,
+    peer: str | Sequence[str] = (),
+    token_file: Place | None = None,
+    ca: Place | None = None,
+    timeout: float = defaults.PEER_TIMEOUT,
+    most_peers: int = defaults.PEERS_ASKED,
+    columns: Columns = None,
+    encoding: str = defaults.ENCODING,
+) -> pl.DataFrame:
+    """With a list of items in `about`: item, prediction, peers. Without: the best `n` unseen ones, with their rank.
+
+    The items in `about` become public. For a list, nothing is asked that depends on the history.
+    """
+    owner = Owner.read(history, policy, columns, encoding)
+    check_seconds(timeout=timeout)
+    check_whole("-n", n, MOST_ASKED)
+    check_whole("-k", k, MOST_NEIGHBOURS)
+    check_whole("--most-peers", most_peers, _MOST_PEERS)
+    wanted = None if about is None else read_history(about, None, encoding, roles=("item",))
+    asked = None if wanted is None else _fit_to_ask(wanted.items.ids, owner)
+    token, trusted, given = read_token(token_file), trusting(read_certificate(ca)), given_peers(peer)
+    claim(state, "peer")
+    with closing(AddressBook(state)) as book, closing(Profile(state)) as profile:
+        book.give(given)
+        if not book.known():
+            raise InputError("This peer knows no others. Give the address of one or more with --peer.")
+        profile.update(owner, expose=True)
+        face = Face(profile.shown(), owner.policy.scale, profile.peer_id)
+        question = face.question(owner.policy.send, asked, _own_address(Path(state)))
+        outcome = Canvass(question, token, trusted, ca is not None, timeout, most_peers).run(book, profile.peer_id)
+    failures = "; ".join(f"{count}: {cause.rstrip('.')}" for cause, count in outcome.failures.most_common(5))
+    if not outcome.answers:
+        raise NetworkError(f"No other peer answered ({failures or 'the only one known is this one'}).")
+    _notes.info("%d peers answered%s.", len(outcome.answers), failures and f", and some did not ({failures})")
+    predictions = combine(outcome.answers, owner.mean, owner.policy.scale, k)
+    if wanted is None:
+        least_peers = min(k, 2) if len(outcome.answers) >= _ENOUGH_TO_AGREE else 1
+        return owner.presented(_best(predictions, owner, n, least_peers))
+    rows = wanted.items.ids.gather(wanted.in_source_order()[1]).to_frame("item")
+    rows = rows.join(predictions, on="item", how="left", maintain_order="left")
+    rows = rows.with_columns(pl.col("prediction").fill_null(owner.mean), pl.col("peers").fill_null(0))
+    return owner.presented(rows, wanted.item_type)
+
+
+def _fit_to_ask(wanted: pl.Series, owner: Owner) -> list[str]:
+    if not 1 <= len(wanted) <= MOST_ASKED:
+        raise InputError(f"--about must list 1 to {MOST_ASKED:,} items, not {len(wanted):,}.")
+    asked = wanted.filter(~wanted.is_in(owner.policy.never_ids)).to_list()
+    if len(asked) < len(wanted):
+        _notes.warning("Items in the policy's `never` are not asked about, and get your own mean rating.")
+    return asked
+
+
+def _own_address(folder: Path) -> str | None:
+    """Where `peer serve` last listened, so that those who are asked can ask back."""
+    return (folder / "url").read_text().strip() if (folder / "url").exists() else None
+
+
+def _best(predictions: pl.DataFrame, owner: Owner, n: int, least_peers: int) -> pl.DataFrame:
+    unseen = predictions.join(owner.met, on="item", how="anti").filter(pl.col("peers") >= least_peers)
+    if owner.catalogue is not None:
+        unseen = unseen.filter(owner.catalogue.positions(unseen["item"]) >= 0)
+    best = unseen.sort("prediction", "peers", "item", descending=[True, True, False]).head(n)
+    if len(best) < n:
+        _notes.warning("The list is short: the peers who are like you show few items that you have not met.")
+    return best.select("item", rank=pl.int_range(1, pl.len() + 1), score="prediction", peers="peers")
