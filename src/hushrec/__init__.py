@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hushrec.fed.server import fed_server
     from hushrec.models.model import Model, load
     from hushrec.peers.asking import peer_ask
+    from hushrec.peers.book import peer_list
     from hushrec.peers.disclosure import peer_show
     from hushrec.peers.serving import peer_serve
     from hushrec.studies.peers import peer_experiment
@@ -42,6 +43,7 @@ __all__ = [
     "load",
     "peer_ask",
     "peer_experiment",
+    "peer_list",
     "peer_serve",
     "peer_show",
     "read",
@@ -63,6 +65,7 @@ _HOMES = {
     "Model": "models.model",
     "load": "models.model",
     "peer_ask": "peers.asking",
+    "peer_list": "peers.book",
     "peer_show": "peers.disclosure",
     "peer_serve": "peers.serving",
     "peer_experiment": "studies.peers",

@@ -23,6 +23,6 @@ NEIGHBOURS = 10
 PEER_PORT = 8450
 PEER_TIMEOUT = 3.0
 PEERS_ASKED = 200
-QUESTIONS_A_MINUTE = 60
+QUESTIONS_A_MINUTE = 300
 
 RAW_FIGURES = "NOT PRIVATE: these figures are measured on raw data, and are for its holder alone."

@@ -30,7 +30,7 @@ HISTORIES = [{}, {"0": 5}, {"no such item": 5}, {"0": 99, "1": None}, dict.fromk
 class Script:
     """Stands in for the connection, and hands out its news in order."""
 
-    url = "the script"
+    url = host = "the script"
 
     def __init__(self, news, model=b"", failures=0, **run):
         self.news, self.model, self.failures, self.uploads, self.requests = list(news), model, failures, [], []
@@ -244,6 +244,16 @@ def test_a_failure_or_a_time_out_sends_zeros_on_the_same_schedule(take_part, mon
 def test_a_crafted_list_of_items_is_refused(take_part, items):
     with pytest.raises(ProtocolError, match="items"):
         take_part(Script([counting()], items=items))
+
+
+def test_one_servers_credential_is_not_sent_to_another(take_part):
+    take_part(first := Script([]))
+    take_part(again := Script([]), token=None)
+    (other := Script([])).host = "another"
+    with pytest.raises(InputError, match="not enrolled at another"):
+        take_part(other, token=None)
+    take_part(other, token="another's")
+    assert first.token == again.token != other.token
 
 
 def test_a_bad_model_does_not_replace_a_good_one(take_part):

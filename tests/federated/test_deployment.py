@@ -230,7 +230,7 @@ def test_the_commands_of_one_device_and_the_servers_refusals(deployment, cli, tm
     assert (done.status, [row["rank"] for row in done.rows]) == (0, ["1", "2", "3"])
     assert "In 2 rounds, this device has spent epsilon 5 of its cap of 6" in done.err
     assert (
-        cli(f"{client.replace('127.0.0.1', 'localhost')} device {trusting} --no-wait").out
+        cli(f"{client.replace('127.0.0.1', 'localhost')} device {trusting} {token} --no-wait").out
         == cli("recommend device/model.safetensors history.csv -n 3").out
     )
     assert "has enrolled another device" in cli(f"{client} wiped {trusting} {token}").err

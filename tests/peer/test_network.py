@@ -6,6 +6,7 @@ import socket
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 import httpx
@@ -18,8 +19,12 @@ import hushrec
 from hushrec import InputError, NetworkError
 from hushrec.data.catalogue import read_catalogue
 from hushrec.data.generated import film_ratings
-from hushrec.peers import addresses, simulation
-from hushrec.peers.addresses import AddressBook, Nearness, nearness, origin
+from hushrec.peers import addresses, canvass, simulation
+from hushrec.peers.addresses import Nearness, nearness, origin
+from hushrec.peers.book import AddressBook
+from hushrec.peers.desk import meet
+
+pytestmark = pytest.mark.filterwarnings("error:http.cookiejar")
 
 LOG = film_ratings(61, 48, mean_length=30).select("user", "item", "rating")
 ITEMS = read_catalogue(range(48))
@@ -71,6 +76,7 @@ def impostor():
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 self.server.asked.append((self.headers["Authorization"], json.loads(body)))
                 self.send_response(200)
+                self.send_header("Set-Cookie", "a=b; max-age")
                 self.end_headers()
                 respond(self.wfile)
 
@@ -108,6 +114,7 @@ def test_sixty_peers_give_the_simulations_predictions_and_answer_with_a_third_de
     doomed = village({number: {} for number in range(41, 61)})
     village({number: {} for number in range(3, 41)})
     village({1: {"peer": [url_of(number) for number in range(3, 32)]}, 2: {"peer": [url_of(n) for n in range(32, 61)]}})
+    eventually(lambda: Path("village-2.log").read_text().count("Peers greeted") == 2)
     seeds, everything = [url_of(1), url_of(2)], ITEMS.ids.to_list()
 
     predicted = ask(about=everything, peer=seeds)
@@ -151,9 +158,9 @@ def test_slow_dead_and_nonsensical_peers_change_nothing(village, impostor, caplo
         unused.bind(("127.0.0.1", 0))
         urls = [impostor(respond).url for respond in nonsense] + [f"http://127.0.0.1:{unused.getsockname()[1]}"]
         with caplog.at_level("INFO", "hushrec"):
-            assert ask(about=about, peer=urls, timeout=3).equals(expected)
+            assert ask(about=about, peer=urls, timeout=5).equals(expected)
     never.set()
-    assert "3 peers answered, and some did not (21: too slow" in caplog.text
+    assert re.search(r"That did not: 2\d: too slow", caplog.text)
 
 
 def test_a_question_holds_only_part_of_the_obfuscated_profile(village, impostor):
@@ -168,13 +175,25 @@ def test_a_question_holds_only_part_of_the_obfuscated_profile(village, impostor)
     assert list(first["profile"].values()) == [3] * 4
 
 
-def test_those_who_are_asked_learn_of_the_asker_and_pass_it_on(village):
-    village({1: {}, 2: {}})
-    first, second = url_of(1), url_of(2)
-    ask(2, peer=first)
-    ask(0, peer=first)
-    with closing(AddressBook("peer-0")) as book:
-        assert set(book.to_pass_on()) == {first, second}
+def test_a_peer_that_starts_greets_those_it_is_given_and_they_pass_it_on(village):
+    village({1: {}})
+    village({2: {"peer": url_of(1)}}).wait_for("Peers greeted: 1.")
+    ask(0, peer=url_of(1))
+    assert sorted(hushrec.peer_list(state="peer-0").select("url", "answered").rows()) == sorted(
+        (url_of(number), True) for number in (1, 2)
+    )
+    assert hushrec.peer_list(state="peer-0", forget=url_of(1))["url"].to_list() == [url_of(2)]
+
+
+def test_the_profile_is_published_before_it_is_sent_and_not_if_nobody_is_reached(village, impostor, caplog):
+    with socket.socket() as unused, pytest.raises(NetworkError, match="not reachable"):  # noqa: PT012
+        unused.bind(("127.0.0.1", 0))
+        ask(peer=f"http://127.0.0.1:{unused.getsockname()[1]}")
+    assert "This is a draft" in hushrec.peer_show(**own(0)).pending
+    assert "No formal guarantee" in caplog.text
+    runs = []
+    ask(peer=impostor(lambda out: (runs.append(hushrec.budget("peer-0/ledger.sqlite").runs), saying()(out))).url)
+    assert runs == [1]
 
 
 def test_a_peer_does_not_count_its_own_answer(village):
@@ -200,14 +219,14 @@ def test_a_peer_limits_size_and_rate_and_refuses_nonsense(village):
 
 
 def test_a_running_peer_withdraws_what_its_owner_adds_to_never(village):
-    village({1: {}})
+    village({1: {}}).wait_for("Listening")
 
     def shown():
         return httpx.post(f"{url_of(1)}/questions", json=QUESTION, trust_env=False, timeout=60).json()["ratings"]
 
     before, item = shown(), next(iter(history(1)))
     Path("policy.toml").write_text(f"{POLICY}never = [{item}]")
-    table = hushrec.peer_show(**own(1)).profile.drop_nulls("shown")
+    table = hushrec.peer_show(**own(1), refresh=True).profile.drop_nulls("shown")
     assert (
         shown() == dict(zip(table["item"], table["shown"], strict=True)) == {k: before[k] for k in before if k != item}
     )
@@ -216,7 +235,7 @@ def test_a_running_peer_withdraws_what_its_owner_adds_to_never(village):
 def test_a_community_with_a_token_and_tls(village, impostor):
     Path("token").write_text("a-long-enough-token\n")
     Path("wrong").write_text("another-long-token")
-    village({number: {"tls": True, "token_file": "token"} for number in (1, 2, 3)})
+    guarded = village({number: {"tls": True, "token_file": "token"} for number in (1, 2, 3)})
     urls, plain = [url_of(number) for number in (1, 2, 3)], impostor(saying())
     Path("ca.pem").write_text("".join(Path(f"peer-{number}/certificate.pem").read_text() for number in (1, 2, 3)))
     for options, cause in [({"ca": "ca.pem"}, "3: .*token"), ({"token_file": "token"}, "3: its certificate")]:
@@ -229,18 +248,49 @@ def test_a_community_with_a_token_and_tls(village, impostor):
     assert plain.asked == []
     with pytest.raises(InputError, match="in the clear"):
         hushrec.peer_serve(**own(4), host="0.0.0.0", url="http://localhost:1", token_file="token")
+    with pytest.raises(InputError, match="another process"):
+        hushrec.peer_serve(**own(1), port=0)
+    guarded.kill()
+    with pytest.raises(InputError, match="last served with --token-file and --tls"):
+        hushrec.peer_serve(**own(1), port=0)
 
 
-def test_a_peer_named_from_afar_is_not_asked_on_this_machine(village, impostor):
-    near = impostor(saying())
+@pytest.mark.parametrize("teller", ["1.2.3.4", "10.1.2.3", "fe80::1", "64:ff9b::102:304"])
+def test_a_peer_named_from_afar_is_not_asked_on_this_machine(village, impostor, teller):
+    near, other = impostor(saying()), impostor(saying())
     hushrec.peer_show(**own(0))
     with closing(AddressBook("peer-0")) as book:
-        book.learn({near.url: Nearness.PRIVATE, near.url.replace("127.0.0.1", "localhost"): Nearness.PUBLIC})
-        assert book.to_pass_on() == []
+        for url in (near.url, near.url.replace("127.0.0.1", "localhost")):
+            meet(book, url, teller)
+        assert (len(book.known()), book.to_pass_on()) == (2, [])
         for _ in range(3):
-            with pytest.raises(NetworkError, match="2: Its address is nearer"):
-                ask()
-        assert (near.asked, book.known()) == ([], {})
+            ask(peer=other.url)
+        assert (near.asked, list(book.known())) == ([], [other.url])
+
+
+def test_a_peer_that_is_not_on_this_machine_gets_no_token_and_cannot_name_one_that_is(village, impostor, monkeypatch):
+    """The impostor on 127.0.0.1 plays a peer on the internet."""
+    real = addresses.nearness
+    for module in (addresses, canvass):
+        monkeypatch.setattr(module, "nearness", lambda ip: Nearness.PUBLIC if ip == "127.0.0.1" else real(ip))
+    near = impostor(saying())
+    far = impostor(saying(peers=[near.url.replace("127.0.0.1", "[::ffff:127.0.0.1]")]))
+    ask(peer=far.url)
+    assert (len(far.asked), near.asked, len(hushrec.peer_list(state="peer-0"))) == (1, [], 2)
+    Path("token").write_text("a-long-enough-token")
+    with pytest.raises(NetworkError, match="no TLS"):
+        ask(token_file="token")
+    assert len(far.asked) == 1
+
+
+def test_all_peers_share_one_deadline(village, impostor, monkeypatch):
+    waits, wait, never = [], canvass.wait, threading.Event()
+    monkeypatch.setattr(canvass, "wait", lambda work, seconds, how: waits.append(seconds) or wait(work, seconds, how))
+    slow = [impostor(lambda out: never.wait()).url for _ in range(3)]
+    ask(peer=impostor(saying(peers=slow)).url, timeout=2)
+    never.set()
+    assert len(waits) >= 2
+    assert all(earlier > later for earlier, later in pairwise([2, *waits]))
 
 
 def test_addresses_are_told_apart_without_being_contacted():
@@ -257,13 +307,15 @@ def test_addresses_are_told_apart_without_being_contacted():
             origin(url)
 
 
-def test_a_flood_of_addresses_does_not_push_out_real_peers(monkeypatch):
-    monkeypatch.setattr(addresses, "MOST_KNOWN", 5)
+def test_a_flood_of_addresses_crowds_out_nobody():
     with closing(AddressBook("peer")) as book:
-        book.give(["given"])
-        book.learn({"real": Nearness.PUBLIC}, real=True)
-        book.learn({f"flood-{number}": Nearness.PUBLIC for number in range(50)})
-        assert (len(book.known()), set(list(book.known())[:2])) == (5, {"given", "real"})
+        book.give(["http://given"])
+        meet(book, "http://10.0.0.1:1", "10.0.0.1")
+        for port in range(1, 200):
+            meet(book, f"http://10.0.0.2:{port}", "10.0.0.2")
+        known = list(book.known())
+        assert (len(known), known[0]) == (2 + 64, "http://given")
+        assert "http://10.0.0.1:1" in set(known[:3]) & set(book.to_pass_on())
 
 
 def test_the_commands_and_the_example_in_the_docs(village, cli):

@@ -12,7 +12,7 @@ from scipy import stats
 
 import hushrec
 from hushrec import BudgetError, InputError
-from hushrec.peers.addresses import AddressBook
+from hushrec.peers.book import AddressBook
 from hushrec.peers.exchange import Face
 from hushrec.peers.messages import Question
 from hushrec.peers.owner import Owner
@@ -34,11 +34,22 @@ def written(policy):
     return "policy.toml"
 
 
-def exposed(policy, history=HISTORY, state="peer", **options):
+def exposed(policy, history=HISTORY, state="peer"):
     """What a peer shows when it starts."""
     with closing(Profile(state)) as profile:
-        profile.update(Owner.read(history, written(policy), None, "utf-8"), **{"expose": True} | options)
-        return dict(profile.shown().iter_rows())
+        profile.check(version := profile.prepare(Owner.read(history, written(policy), None, "utf-8")))
+        profile.publish(version)
+    return published(state)
+
+
+def published(state="peer", condition=True):
+    with closing(Profile(state)) as profile:
+        return dict(profile.published().shown.filter(condition).select("item", "rating").iter_rows())
+
+
+def refreshed(policy, history=HISTORY):
+    show(policy, history, refresh=True)
+    return published()
 
 
 def show(policy, history=HISTORY, **options):
@@ -98,10 +109,10 @@ def test_under_randomised_response_the_whole_profile_is_frozen_and_a_refresh_is_
     first = exposed(FORMAL)
     assert exposed(FORMAL, {"300": 5}) == first
     assert (show(FORMAL).epsilon_per_item, show(FORMAL).epsilon_profile, show(FORMAL).epsilon_spent) == (2, 1200, 1200)
-    refreshed = show(FORMAL, refresh=True)
+    again = show(FORMAL, refresh=True)
     assert exposed(FORMAL) != first
-    assert refreshed.epsilon_spent == 2400
-    assert "With the earlier profiles it is 2,400" in refreshed.guarantee
+    assert again.epsilon_spent == 2400
+    assert "With the earlier profiles it is 2,400" in again.guarantee
 
     hushrec.budget("peer/ledger.sqlite", cap=3000, delta=0)
     second = exposed(FORMAL)
@@ -119,13 +130,86 @@ def test_a_draft_follows_the_history_and_the_policy_and_is_what_is_then_exposed(
 
 def test_a_changed_policy_needs_a_refresh_which_never_goes_back_to_the_truth():
     exposed('replacement = "neutral"\nrate = 1')
-    looser = 'replacement = "positive"\nrate = 0.5'
+    other = 'replacement = "positive"\nrate = 0.5'
     with pytest.raises(InputError, match="another `replacement`, `rate`"):
-        exposed(looser)
-    assert set(exposed(looser, refresh=True).values()) == {3, 5}
-    with pytest.raises(InputError, match="Only randomised_response can be drawn again"):
-        exposed(looser, refresh=True)
-    assert "An earlier profile had no guarantee" in show(FORMAL, refresh=True).guarantee
+        exposed(other)
+    assert set(refreshed(other).values()) == {3, 5}
+    assert "An earlier profile had no guarantee" in show(FORMAL).guarantee
+    assert show(FORMAL, refresh=True).epsilon_spent == math.inf
+
+
+def test_a_lower_rate_blurs_nothing_and_a_higher_one_only_the_difference():
+    ones, positive = dict.fromkeys(range(4000), 1), 'replacement = "positive"\nrate = '
+    first = exposed(f"{positive}0.5", ones)
+    assert refreshed(f"{positive}0.4", ones) == refreshed(f"{positive}0.4\nsend = 3", ones) == first
+    share = np.mean([rating == 5 for rating in refreshed(f"{positive}0.52", ones).values()])
+    assert share == pytest.approx(0.5 + 0.5 * 0.2, abs=0.05)  # 6.4 deviations
+
+
+@pytest.mark.parametrize("policy", [RANDOM, HIDING, FORMAL])
+def test_show_publishes_nothing(policy):
+    first = exposed(policy)
+    for history in ({}, HISTORY | {"599": 5}, {str(item): 5 for item in range(300, 400)}):
+        show(policy, history)
+    show(FORMAL.replace("2", "9"))
+    assert published() == exposed(policy) == first
+    assert hushrec.budget("peer/ledger.sqlite").runs == 1
+
+
+def test_a_refresh_withdraws_an_item_and_show_remembers_that_it_was_seen():
+    exposed(RANDOM)
+    assert "to withdraw: 1" in show(f"{RANDOM}never = [50]").pending
+    assert "50" not in refreshed(f"{RANDOM}never = [50]")
+    assert show(f"{RANDOM}never = [50]").counts["withdrawn"] == 1
+
+
+def test_turning_on_decoys_brings_back_nothing_that_was_withdrawn():
+    exposed(RANDOM, HISTORY | {"unlisted": 5})
+    fewer = {item: rating for item, rating in HISTORY.items() if int(item) >= 50}
+    shown = refreshed(f"{HIDING}never = [50]", fewer | {"unlisted": 5})
+    assert not shown.keys() & {"unlisted", *map(str, range(51))}
+    assert len(shown) == 2 * 149
+
+
+@pytest.mark.parametrize("policy", [HIDING, FORMAL])
+def test_items_that_leave_the_list_are_withdrawn(policy):
+    first = exposed(policy)
+    Path("items.csv").write_text("\n".join(map(str, range(100))))
+    assert exposed(policy) == {item: rating for item, rating in first.items() if int(item) < 100}
+
+
+def test_questions_hold_the_same_part_as_the_profile_grows():
+    exposed(f"{RANDOM}send = 50")
+    first = published(condition="sent")
+    exposed(f"{RANDOM}send = 50", HISTORY | {"0a": 5, "1a": 1})
+    assert (len(first), published(condition="sent")) == (50, first)
+
+
+def test_a_history_with_other_ids_is_not_published_unasked():
+    first = exposed(RANDOM)
+    with pytest.raises(InputError, match="ids written as before"):
+        exposed(RANDOM, {f"{item}.0": rating for item, rating in HISTORY.items()})
+    assert published() == first
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("")])
+@pytest.mark.parametrize("name", ["profile", "ledger"])
+def test_a_lost_file_does_not_lead_to_a_second_view(lose, name):
+    exposed(RANDOM)
+    lose(Path(f"peer/{name}.sqlite"))
+    for _ in range(2):
+        with pytest.raises(hushrec.HushrecError, match="Restore it"):
+            exposed(RANDOM)
+
+
+def test_what_others_were_once_certain_of_stays_so():
+    exposed('replacement = "neutral"\nrate = 0')
+    counts = show(HIDING, refresh=True).counts
+    assert counts["certain"] + counts["seen before"] == 200
+    thumbs = hushrec.peer_show(
+        {1: 0, 2: 1}, state="thumbs", policy={"scale": (0, 1), "replacement": "random", "rate": 1, "target": "moderate"}
+    )
+    assert thumbs.profile.rows() == [(1, 0, 0, "certain"), (2, 1, 1, "certain")]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +218,7 @@ def test_a_changed_policy_needs_a_refresh_which_never_goes_back_to_the_truth():
 def test_a_change_that_would_give_a_second_view_is_refused(before, after):
     first = exposed(before)
     with pytest.raises(InputError, match="Restore"):
-        exposed(after, refresh=True)
+        refreshed(after)
     assert exposed(before) == first
 
 
@@ -146,7 +230,7 @@ def test_crafted_questions_reveal_only_the_obfuscated_profile():
     for state, history in (("peer", HISTORY), ("twin", {str(item): 3 for item in range(100, 400)})):
         shown = exposed(FORMAL, history, state)
         with closing(Profile(state)) as profile:
-            faces.append(Face(profile.shown(), (1, 5), profile.peer_id))
+            faces.append(Face(profile.published().shown, (1, 5), profile.peer_id))
     mean = np.mean(list(shown.values()))
     norm = np.linalg.norm(np.array(list(shown.values())) - mean)
     for item in map(str, random.choice(600, 100)):
@@ -189,15 +273,16 @@ def test_an_empty_history_has_a_profile_too(policy):
         ('replacement = "random"', "takes `rate`"),
         ('replacement = "random"\nrate = 30', "rate"),
         ('replacement = "random"\nrate = nan', "rate"),
-        ('replacement = "lies"\nrate = 0.3', "lies"),
+        ('replacement = "lies"\nrate = 0.3', "lies.*Choose from positive"),
         ('replacement = "distribution"\nrate = 0.3', "needs it"),
         ('replacement = "distribution"\nrate = 0.3\ndistribution = [1, 2]', "5 ratings"),
         (RANDOM + "nevr = [1]", "unknown field `nevr`"),
         (RANDOM + "hide_items = true", "needs `items`"),
         (RANDOM + "epsilon_per_item = 1", "no `epsilon_per_item`"),
         (RANDOM + "never = " + "[" * 5000, "cannot be used"),
+        (RANDOM + 'never = ["050"]', "the history has '50'"),
         (FORMAL + "rate = 0.3", "no `rate`"),
-        (f"scale = [5, 1]\n{RANDOM}", "must rise"),
+        (f"scale = [5, 1]\n{RANDOM}", "lowest rating and then"),
         (f"scale = [0.5, 5]\n{RANDOM}", "set `step`"),
         (f"scale = [1, 4]\n{RANDOM}", "off the scale"),
     ],

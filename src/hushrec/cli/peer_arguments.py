@@ -17,8 +17,12 @@ def add_peers(peer: ArgumentParser) -> None:
         options.add_reading(parser)
         return parser
 
-    options.add_json(action("show", "show exactly what others can learn; nothing is sent"))
-    options.add_json(action("refresh", "apply a changed policy to a profile that others may have seen"))
+    options.add_json(action("show", "show exactly what others can learn; it publishes nothing"))
+    options.add_json(action("refresh", "publish a changed history or policy; randomised response is drawn again"))
+
+    known = options.add_command(roles, "list", "list the peers that this one knows")
+    known.add_argument("--state", required=True, metavar="DIR", help="this peer's folder")
+    known.add_argument("--forget", action="append", default=[], metavar="URL", help="a peer to forget first")
 
     serve = action("serve", "answer other peers from your obfuscated profile")
     _add_community(serve)
@@ -30,6 +34,7 @@ def add_peers(peer: ArgumentParser) -> None:
         help="the most from one address (default: %(default)s)",
     )
     serve.add_argument("--tls", action="store_true", help="listen over TLS")
+    serve.add_argument("--open", action="store_true", help="serve without the token or TLS that it had before")
     options.add_listening(serve, defaults.PEER_PORT)
 
     ask = action("ask", "ask peers for a list of items, or for predictions")
@@ -38,7 +43,6 @@ def add_peers(peer: ArgumentParser) -> None:
     options.add_length(ask, defaults.LIST_LENGTH)
     _add_neighbours(ask)
     _add_community(ask)
-    add("--ca", metavar="FILE", help="the certificates to trust; only peers with TLS are then asked")
     options.add_seconds(ask, "--timeout", defaults.PEER_TIMEOUT, "how long to wait, for all peers together")
     add("--most-peers", type=int, default=defaults.PEERS_ASKED, metavar="N", help="to ask (default: %(default)s)")
     options.add_output(ask)
@@ -59,6 +63,7 @@ def _add_community(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--peer", action="append", default=[], metavar="URL", help="another peer, which is remembered; give each")
     add("--token-file", metavar="FILE", help="holds the community's token, if it has one")
+    add("--ca", metavar="FILE", help="the certificates to trust; only peers with TLS are then contacted")
 
 
 def _add_neighbours(parser: ArgumentParser) -> None:

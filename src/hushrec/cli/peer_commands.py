@@ -22,6 +22,10 @@ def refresh(**options: Any) -> None:
     show(refresh=True, **options)
 
 
+def known(**options: Any) -> None:
+    emit([hushrec.peer_list(**options)], None)
+
+
 def serve(**options: Any) -> None:
     hushrec.peer_serve(**options)
 
@@ -45,4 +49,4 @@ def experiment(*, json: bool, **options: Any) -> None:
 
 
 _ALL: list[Callable[..., None]] = [show, refresh, serve, ask, experiment]
-ROLES = {role.__name__: role for role in _ALL}
+ROLES = {role.__name__: role for role in _ALL} | {"list": known}

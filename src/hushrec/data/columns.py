@@ -49,8 +49,11 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     """Find `roles`. With `one_person`, a table that plainly has no person column is allowed to lack it."""
     if columns is None and one_person and len(table.names) == 1 and usual_role(table.names[0]) in (None, "item"):
         return bare_list(table)
+    alone = (
+        " For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars." * one_person
+    )
     if columns is None:
-        layout = _by_usual_names(table, roles, one_person)
+        layout = _by_usual_names(table, roles, alone)
         one_person = one_person and all(usual_role(name) or plain(name) == "title" for name in table.names)
     elif isinstance(columns, Mapping):
         if not set(columns) <= set(ROLES):
@@ -62,7 +65,7 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
         layout = _by_position(table, names, roles) if by_position else _by_given_names(table, names, roles)
     for role in ("item",) if one_person else ("user", "item"):
         if role not in layout.positions:
-            raise InputError(f"{table.name} has no {role} column. {_cure(table)}")
+            raise InputError(f"{table.name} has no {role} column. {_cure(table)}{alone}")
     if not layout.header and table.separator_in_doubt:
         raise InputError(
             f"{table.name} has no header, and its first line holds more than one kind of separator. Add a header"
@@ -79,14 +82,13 @@ def bare_list(table: Table) -> Layout:
     return Layout({"item": 0}, header)
 
 
-def _by_usual_names(table: Table, roles: Sequence[str], one_person: bool) -> Layout:
+def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
     found = [usual_role(name) for name in table.names]
     if table.is_text and not any(found):
         is_100k = table.separator == "\t" and re.fullmatch(_MOVIELENS_100K_FILES, PurePath(table.name).name)
         if len(found) == len(ROLES) and (table.separator == "::" or is_100k):
             return _by_position(table, ROLES, roles)
-        alone = " For one person's own ratings, that may be --columns item,rating." if one_person else ""
-        raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}{alone}")
+        raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}{advice}")
     positions = {}
     for role in roles:
         matches = [position for position, other in enumerate(found) if other == role]

@@ -76,14 +76,12 @@ class Client:
         log = read_history(history, columns, encoding)
         if len(log.users) > 1:
             raise InputError(f"{log.origin.name} has {len(log.users):,} people. A device holds one person's history.")
-        if (credential := self._outbox.credential(self._token)) is None:
-            raise InputError("This device is not enrolled. It needs a --token from the server's operator.")
-        self._server.token = credential
+        self._server.token = self._outbox.credential(self._server.host, self._token)
         self._server.patience = self._patience if wait else min(self._patience, _PATIENCE_WITHOUT_WAITING)
         try:
             if self._token is not None:
                 self._server.send("PUT", "/enrolment", self._token.encode(errors="replace"))
-                self._outbox.remember(credential)
+                self._outbox.remember(self._server.host, self._server.token)
                 self._token = None
             return self._take_part(log, wait)
         finally:

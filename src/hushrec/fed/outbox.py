@@ -4,6 +4,7 @@ import hmac
 import secrets
 import sqlite3
 
+from hushrec.errors import InputError
 from hushrec.privacy.terms import Terms
 from hushrec.state import State
 
@@ -13,21 +14,29 @@ class Outbox(State):
 
     name = "device"
     schema = (
-        "CREATE TABLE identity (secret BLOB NOT NULL, credential TEXT)",
+        "CREATE TABLE identity (secret BLOB NOT NULL)",
+        "CREATE TABLE enrolments (host TEXT PRIMARY KEY, credential TEXT NOT NULL)",
         "CREATE TABLE messages (run BLOB NOT NULL, number INTEGER NOT NULL, terms BLOB NOT NULL, message BLOB,"
         " PRIMARY KEY (run, number))",
     )
 
     def create(self, database: sqlite3.Connection) -> None:
-        database.execute("INSERT INTO identity VALUES (?, NULL)", (secrets.token_bytes(32),))
+        database.execute("INSERT INTO identity VALUES (?)", (secrets.token_bytes(32),))
 
-    def credential(self, token: str | None) -> str | None:
-        """The one for this token, so that no server can pass for this device at another; else the last enrolled."""
-        secret, enrolled = self.row("SELECT secret, credential FROM identity")
-        return enrolled if token is None else hmac.digest(secret, token.encode(errors="replace"), "sha256").hex()
+    def credential(self, host: str, token: str | None) -> str:
+        """One for each token, and used only at the host that took it, so no server can pass for this device."""
+        if token is not None:
+            secret = self.row("SELECT secret FROM identity")[0]
+            return hmac.digest(secret, token.encode(errors="replace"), "sha256").hex()
+        if (row := self.row("SELECT credential FROM enrolments WHERE host = ?", host)) is None:
+            raise InputError(
+                f"This device is not enrolled at {host}. It needs a --token from the server's operator, or its old one"
+                " if the server has only moved."
+            )
+        return row[0]
 
-    def remember(self, credential: str) -> None:
-        self.rows("UPDATE identity SET credential = ?", credential)
+    def remember(self, host: str, credential: str) -> None:
+        self.rows("REPLACE INTO enrolments VALUES (?, ?)", host, credential)
 
     def has_answered(self, terms: Terms) -> bool:
         return self.row("SELECT 1 FROM messages WHERE (run, number) = (?, ?)", terms.run, terms.number) is not None

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import polars as pl
+from msgspec import json
 
 from hushrec import defaults
 from hushrec.data.columns import Columns
@@ -14,13 +16,15 @@ from hushrec.data.output import Place
 from hushrec.data.tables import Source
 from hushrec.errors import InputError, NetworkError
 from hushrec.options import check_seconds, check_whole
-from hushrec.peers.addresses import AddressBook
+from hushrec.peers.book import AddressBook
 from hushrec.peers.canvass import Canvass
 from hushrec.peers.community import given_peers, read_token
+from hushrec.peers.disclosure import guarantee
 from hushrec.peers.exchange import Face, combine
-from hushrec.peers.messages import MOST_ASKED
+from hushrec.peers.messages import MOST_ASKED, MOST_BYTES
 from hushrec.peers.neighbours import MOST_NEIGHBOURS
 from hushrec.peers.owner import Owner
+from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
 from hushrec.state import claim
 from hushrec.web.calling import read_certificate, trusting
@@ -34,7 +38,7 @@ def peer_ask(
     history: Source,
     *,
     state: Place,
-    policy: Place | None = None,
+    policy: PolicySource = None,
     about: Source = None,
     n: int = defaults.LIST_LENGTH,
     k: int = defaults.NEIGHBOURS,
@@ -55,6 +59,7 @@ def peer_ask(
     check_whole("-n", n, MOST_ASKED)
     check_whole("-k", k, MOST_NEIGHBOURS)
     check_whole("--most-peers", most_peers, _MOST_PEERS)
+    about = [about] if isinstance(about, int) else about
     wanted = None if about is None else read_history(about, None, encoding, roles=("item",))
     asked = None if wanted is None else _fit_to_ask(wanted.items.ids, owner)
     token, trusted, given = read_token(token_file), trusting(read_certificate(ca)), given_peers(peer)
@@ -63,14 +68,20 @@ def peer_ask(
         book.give(given)
         if not book.known():
             raise InputError("This peer knows no others. Give the address of one or more with --peer.")
-        profile.update(owner, expose=True)
-        face = Face(profile.shown(), owner.policy.scale, profile.peer_id)
+        profile.check(version := profile.prepare(owner))
+        face = Face(version.shown.filter("sent"), owner.policy.scale, profile.peer_id)
         question = face.question(owner.policy.send, asked, _own_address(Path(state)))
-        outcome = Canvass(question, token, trusted, ca is not None, timeout, most_peers).run(book, profile.peer_id)
-    failures = "; ".join(f"{count}: {cause.rstrip('.')}" for cause, count in outcome.failures.most_common(5))
+        if len(json.encode(question)) > MOST_BYTES:
+            raise InputError(f"The question would be longer than {MOST_BYTES:,} bytes. Ask about fewer items.")
+        _notes.warning("%s", guarantee(version, profile))
+        # The profile stays a draft if no peer can be reached.
+        canvass = Canvass(
+            question, token, trusted, ca is not None, timeout, most_peers, partial(profile.publish, version)
+        )
+        outcome = canvass.run(book, profile.peer_id)
     if not outcome.answers:
-        raise NetworkError(f"No other peer answered ({failures or 'the only one known is this one'}).")
-    _notes.info("%d peers answered%s.", len(outcome.answers), failures and f", and some did not ({failures})")
+        raise NetworkError(f"No other peer answered ({outcome.causes() or 'the only one known is this one'}).")
+    _notes.info("Peers that answered: %d. That did not: %s.", len(outcome.answers), outcome.causes() or "none")
     predictions = combine(outcome.answers, owner.mean, owner.policy.scale, k)
     if wanted is None:
         least_peers = min(k, 2) if len(outcome.answers) >= _ENOUGH_TO_AGREE else 1
@@ -101,5 +112,5 @@ def _best(predictions: pl.DataFrame, owner: Owner, n: int, least_peers: int) -> 
         unseen = unseen.filter(owner.catalogue.positions(unseen["item"]) >= 0)
     best = unseen.sort("prediction", "peers", "item", descending=[True, True, False]).head(n)
     if len(best) < n:
-        _notes.warning("The list is short: the peers who are like you show few items that you have not met.")
+        _notes.warning("The list is short: few peers are like you, or they show few items that you have not met.")
     return best.select("item", rank=pl.int_range(1, pl.len() + 1), score="prediction", peers="peers")

@@ -12,14 +12,18 @@ from hushrec.data.columns import Columns
 from hushrec.data.output import Place
 from hushrec.data.tables import Source
 from hushrec.peers.owner import Owner
-from hushrec.peers.profile import Drawing, Profile
+from hushrec.peers.policy import PolicySource
+from hushrec.peers.profile import Profile
+from hushrec.peers.versions import Version
 from hushrec.privacy.statement import paragraph
 from hushrec.state import claim
 
+_STATUSES = ("withheld", "withdrawn", "made up", "seen before", "replaced", "certain", "true")
 _TRADE = (
     "Berkovsky et al. found that extreme ratings help others' predictions most, and are the ones that people most want"
-    ' hidden. target = "extreme" hides those and costs the community more; "moderate" costs it less and hides less.'
+    " hidden."
 )
+_TARGETS = ' target = "extreme" hides those and costs the community more; "moderate" costs it less and hides less.'
 _ALSO = "Your address, when you are online, the peers that you know, and any items that you ask about."
 
 
@@ -27,7 +31,7 @@ _ALSO = "Your address, when you are online, the peers that you know, and any ite
 class Disclosure:
     """`profile` has item, shown, yours and status. Others can learn its first two columns, where `shown` is not null.
 
-    A status is true, replaced, made up, or withheld; or certain, for a true rating that others can tell is true.
+    `pending` says what has not been published yet, and is None if this is what others see now.
     """
 
     profile: pl.DataFrame
@@ -35,25 +39,29 @@ class Disclosure:
     epsilon_per_item: float | None
     epsilon_profile: float | None
     epsilon_spent: float
-    exposed: bool
+    pending: str | None
     counts: dict[str, int]
     truthful: dict[str, tuple[int, int]]
 
     def __str__(self) -> str:
-        counts, shown = self.counts, len(self.profile) - self.counts["withheld"]
-        items = f"{shown:,} are shown, of which {counts['made up']:,} are not among your ratings."
-        if shown and not counts["made up"] and self.epsilon_per_item is None:
-            items = f"{shown:,} are shown, and others can tell that you rated every one."
-        true = counts["true"] + counts["certain"]
+        counts, is_formal = self.counts, self.epsilon_per_item is not None
+        shown, true = len(self.profile.drop_nulls("shown")), counts["true"] + counts["certain"]
+        items = f"Shown: {shown:,}. Of those, not among your ratings: {counts['made up']:,}."
+        if shown and not counts["made up"] and not is_formal:
+            items = f"Shown: {shown:,}, and others can tell that you rated every one."
+        items += f" Never shown: {counts['withheld']:,}. Withdrawn, but perhaps seen: {counts['withdrawn']:,}."
+        ratings = (
+            f"Whoever believes what is shown is right {true / max(shown, 1):.0%} of the time. Ratings that others can"
+            f" know for certain: {counts['certain'] + counts['seen before']:,}."
+        )
         kinds = " and ".join(f"{same:,} of your {count:,} {kind}" for kind, (same, count) in self.truthful.items())
-        spent = "No guarantee holds" if self.epsilon_spent == math.inf else f"Epsilon {self.epsilon_spent:,g} in all"
         rows = [
             ("Guarantee", self.guarantee),
-            ("Items", f"{items} {counts['withheld']:,} of yours are not shown."),
-            ("Ratings", f"{true:,} are true, and others can be certain of {counts['certain']:,} of those."),
-            ("Trade", f"You show {kinds} ratings as they are. {_TRADE}"),
+            ("Items", items),
+            ("Ratings", ratings),
+            ("Trade", f"You show {kinds} ratings as they are. {_TRADE}{'' if is_formal else _TARGETS}"),
             ("Also seen", _ALSO),
-            ("So far", f"{spent} for what has been exposed." if self.exposed else "Nothing has been exposed."),
+            ("State", self.pending or "This is published: it is what others see."),
         ]
         return "\n".join(["What others can learn", *(paragraph(label, text) for label, text in rows)])
 
@@ -62,63 +70,77 @@ def peer_show(
     history: Source,
     *,
     state: Place,
-    policy: Place | None = None,
+    policy: PolicySource = None,
     refresh: bool = False,
     columns: Columns = None,
     encoding: str = defaults.ENCODING,
 ) -> Disclosure:
-    """The profile that `peer_serve` and `peer_ask` use. Nothing is sent. `refresh` is `hushrec peer refresh`."""
+    """The profile that `peer_serve` and `peer_ask` would use. Others see no change, unless `refresh` publishes it."""
     owner = Owner.read(history, policy, columns, encoding)
     claim(state, "peer")
     with closing(Profile(state)) as profile:
-        drawing = profile.update(owner, refresh=refresh)
-        table, spent = _compared(profile.shown(), owner), profile.epsilon_spent()
+        version, seen = profile.prepare(owner, redraw=refresh), profile.published()
+        if refresh and seen is not None:
+            profile.publish(seen := version)
+        spent, promised = profile.ledger.pure_epsilon(), guarantee(version, profile)
+    table = _compared(version, seen, owner)
     own = table.filter(pl.col("yours").is_not_null())
-    extreme, same = drawing.how.is_extreme(own["yours"].to_numpy()), own["status"].is_in(["true", "certain"]).to_numpy()
+    extreme, same = version.how.is_extreme(own["yours"].to_numpy()), own["status"].is_in(["true", "certain"]).to_numpy()
     kinds = {"extreme": extreme, "moderate": ~extreme}
-    statuses = ("certain", "true", "replaced", "made up", "withheld")
     return Disclosure(
         profile=owner.presented(table),
-        guarantee=guarantee(drawing, spent),
-        epsilon_per_item=drawing.how.epsilon_per_item,
-        epsilon_profile=drawing.epsilon if drawing.how.is_formal else None,
+        guarantee=promised,
+        epsilon_per_item=version.how.epsilon_per_item,
+        epsilon_profile=version.epsilon if version.how.is_formal else None,
         epsilon_spent=spent,
-        exposed=drawing.exposed,
-        counts={status: int((table["status"] == status).sum()) for status in statuses},
+        pending=_pending(version, seen),
+        counts={status: int((table["status"] == status).sum()) for status in _STATUSES},
         truthful={kind: (int(np.sum(same & among)), int(among.sum())) for kind, among in kinds.items()},
     )
 
 
-def guarantee(drawing: Drawing, spent: float) -> str:
-    each = drawing.how.epsilon_per_item
+def guarantee(version: Version, profile: Profile) -> str:
+    """What holds once this version is published."""
+    each = version.how.epsilon_per_item
     if each is None:
         return (
-            f"No formal guarantee: the {drawing.how.replacement} policy only makes ratings less certain. Treat the"
+            f"No formal guarantee: the {version.how.replacement} policy only makes ratings less certain. Treat the"
             " profile that it shows as public."
         )
-    whole = " That is too large to protect you as a whole person." if drawing.epsilon > 20 else ""
+    seen, spent = profile.published(), profile.ledger.pure_epsilon()
+    spent += 0 if seen is not None and seen.receipt == version.receipt else version.epsilon
+    whole = " That is too large to protect you as a whole person." if version.epsilon > 20 else ""
     if spent == math.inf:
         whole += " An earlier profile had no guarantee, and whoever saw it still knows it."
-    elif spent > drawing.epsilon * 1.001:
+    elif spent > version.epsilon * 1.001:
         whole += f" With the earlier profiles it is {spent:,g}, and the epsilons for one item add up too."
     return (
         f"Differential privacy with epsilon {each:g} for one item: whether or how you rated it makes no profile more"
-        f" than {math.exp(each):,.1f} times as likely. For the whole profile, epsilon is {drawing.epsilon:,g}.{whole}"
-        " The profile is frozen, and new ratings wait for `hushrec peer refresh`, which is charged again."
+        f" than {math.exp(each):,.1f} times as likely. For the whole profile, epsilon is {version.epsilon:,g}.{whole}"
+        " Once published it is frozen, and new ratings wait for `hushrec peer refresh`, which is charged again."
     )
 
 
-def _compared(shown: pl.DataFrame, owner: Owner) -> pl.DataFrame:
-    how = owner.policy.obfuscation
-    table = shown.rename({"rating": "shown"}).join(
-        owner.rated.rename({"rating": "yours"}), on="item", how="full", coalesce=True
-    )
-    yours = how.levels[how.level_of(table["yours"].fill_null(how.middle).to_numpy())]
-    values = table["shown"].fill_null(how.middle).to_numpy()
-    could_be_false = how.hides_items | (np.isin(values, how.substitutes()[0]) & bool(how.rate))
-    status = np.select(
-        [table["shown"].is_null(), table["yours"].is_null(), values != yours, could_be_false],
-        ["withheld", "made up", "replaced", "true"],
-        "certain",
-    )
-    return table.with_columns(status=pl.Series(status, dtype=pl.String)).sort("item")
+def _pending(version: Version, seen: Version | None) -> str | None:
+    if seen is None:
+        return "This is a draft. Nothing has been exposed; `peer serve` or `peer ask` publishes it."
+    if seen.id == version.id:
+        return None
+    if version.change is not None:
+        return f"Others still see the earlier profile. {version.change} `peer refresh` publishes this one."
+    old, new = ({*each.shown["item"]} for each in (seen, version))
+    commands = "`peer serve` or `peer ask`" if version.how.is_formal else "`peer serve`, `peer ask` or `peer refresh`"
+    changes = f"Items to add: {len(new - old):,}; to withdraw: {len(old - new):,}."
+    return None if old == new else f"Others still see the earlier profile, until the next {commands}. {changes}"
+
+
+def _compared(version: Version, seen: Version | None, owner: Owner) -> pl.DataFrame:
+    how, earlier = version.how, set() if seen is None else {*seen.cells.filter("ever_shown")["item"]}
+    table = version.cells.join(owner.rated.rename({"rating": "yours"}), on="item", how="full", coalesce=True)
+    table = table.with_columns(shown=pl.when(~pl.col("withheld")).then("rating"))
+    hidden, was_seen = table["shown"].is_null().to_numpy(), table["item"].is_in(earlier).to_numpy()
+    known, is_own = table["known"].fill_null(False).to_numpy(), table["yours"].is_not_null().to_numpy()
+    differs = table["shown"].to_numpy() != how.rounded(table["yours"].fill_null(how.middle).to_numpy())
+    tests = [hidden & ~was_seen, hidden, ~is_own, differs & known, differs, known]
+    table = table.with_columns(status=pl.Series(np.select(tests, _STATUSES[:-1], _STATUSES[-1]), dtype=pl.String))
+    return table.filter(is_own | ~hidden | was_seen).select("item", "shown", "yours", "status").sort("item")

@@ -37,7 +37,7 @@ def means_of(profiles: Histories, middle: float) -> NDArray[np.float64]:
 
 
 def part_to_send(profiles: Histories, most: int) -> Histories:
-    """At most `most` ratings of each, evenly spaced. It is the same part each time, so asking often shows no more."""
+    """At most `most` ratings of each, evenly spaced."""
     owners = profiles.owners()
     places, counts = np.arange(len(owners)) - profiles.starts[owners], np.diff(profiles.starts)[owners]
     return profiles.where((places + 1) * most // counts > places * most // counts)

@@ -15,7 +15,7 @@ def obfuscate(rated: Histories, how: Obfuscation, items: int, random: np.random.
     if how.epsilon_per_item is not None:
         return _responses(rated, how, how.epsilon_per_item, items, random)
     # A rating between the levels would stand out as true, since no substitute is one.
-    ratings, (values, chances) = how.levels[how.level_of(rated.ratings)], how.substitutes()
+    ratings, (values, chances) = how.rounded(rated.ratings), how.substitutes()
     picked = how.is_target(ratings) & (random.random(len(ratings)) < (how.rate or 0))
     ratings[picked] = random.choice(values, np.count_nonzero(picked), p=chances)
     return rated._replace(ratings=ratings)

@@ -11,10 +11,9 @@ from msgspec import json
 from hushrec.data.catalogue import Catalogue, read_catalogue
 from hushrec.data.columns import Columns
 from hushrec.data.log import read_history
-from hushrec.data.output import Place
 from hushrec.data.tables import Source
 from hushrec.errors import InputError
-from hushrec.peers.policy import Policy, read_policy
+from hushrec.peers.policy import Policy, PolicySource, read_policy
 
 MOST_ITEMS = 1_000_000
 _notes = logging.getLogger("hushrec")
@@ -30,8 +29,8 @@ class Owner:
     item_type: pl.DataType
 
     @classmethod
-    def read(cls, history: Source, policy_file: Place | None, columns: Columns, encoding: str) -> "Owner":
-        policy = read_policy(policy_file)
+    def read(cls, history: Source, source: PolicySource, columns: Columns, encoding: str) -> "Owner":
+        policy = read_policy(source)
         log = read_history(history, columns, encoding)
         if len(log.users) > 1:
             raise InputError(f"{log.origin.name} has {len(log.users):,} people. A peer holds one person's ratings.")
@@ -46,7 +45,7 @@ class Owner:
         own = log.histories(log.items, policy.unrated)
         met = pl.DataFrame({"item": log.items.ids.gather(own.items), "rating": own.ratings})
         owner = cls(policy, catalogue, met, log.item_type)
-        owner._warn_of_mismatches()
+        owner._check_matches()
         return owner
 
     @property
@@ -67,7 +66,8 @@ class Owner:
     def fingerprint(self) -> bytes:
         """Of everything that a profile is drawn from."""
         listed = None if self.catalogue is None else self.catalogue.ids.to_list()
-        return hashlib.sha256(json.encode([self.policy.obfuscation, self.shareable.rows(), listed])).digest()
+        policy = self.policy.obfuscation, sorted(self.policy.never_ids), self.policy.send
+        return hashlib.sha256(json.encode([policy, self.rated.rows(), listed])).digest()
 
     def presented(self, table: pl.DataFrame, item_type: pl.DataType | None = None) -> pl.DataFrame:
         """With titles if there are any, and ids as the owner gave them."""
@@ -76,9 +76,19 @@ class Owner:
             table = table.with_columns(title=self.catalogue.titles.gather(positions))
         return table.with_columns(Catalogue(table["item"]).ids_as(item_type or self.item_type))
 
-    def _warn_of_mismatches(self) -> None:
+    def _check_matches(self) -> None:
         known = {*self.met["item"], *(() if self.catalogue is None else self.catalogue.ids)}
         if unknown := sorted(self.policy.never_ids - known):
+            spellings = {_loosely(item): item for item in self.met["item"] if item not in self.policy.never_ids}
+            if near := next((item for item in unknown if _loosely(item) in spellings), None):
+                raise InputError(f"`never` has {near!r}, but the history has {spellings[_loosely(near)]!r}. Use that.")
             _notes.warning("`never` has ids that match no item, such as %r. Ids match as text.", unknown[0])
+        ratings = self.rated["rating"].to_numpy()
+        if not np.allclose(self.policy.rounded(ratings), ratings, atol=self.policy.step / 100):
+            _notes.warning("Some ratings are rounded to the policy's `step` of %g.", self.policy.step)
         if self.catalogue is not None and len(self.met) and self.catalogue.positions(self.met["item"]).max() < 0:
             _notes.warning("The policy's list has none of the history's items. Are their ids written alike?")
+
+
+def _loosely(item: str) -> str:
+    return item.casefold().lstrip("0").removesuffix(".0")

@@ -1,15 +1,11 @@
-"""Answer other peers' questions over HTTP."""
+"""Run a peer that answers others."""
 
 import asyncio
 import logging
-import random
+import sqlite3
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
-import httpx
-from msgspec import DecodeError, json
-from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Route
 
 from hushrec import defaults
@@ -18,29 +14,54 @@ from hushrec.data.output import Place
 from hushrec.data.tables import Source
 from hushrec.errors import InputError
 from hushrec.options import check_whole
-from hushrec.peers.addresses import AddressBook, Nearness, nearness, origin
+from hushrec.peers.addresses import origin
+from hushrec.peers.book import AddressBook
+from hushrec.peers.canvass import Canvass
 from hushrec.peers.community import given_peers, read_token
+from hushrec.peers.desk import Desk
 from hushrec.peers.disclosure import guarantee
-from hushrec.peers.exchange import Face
-from hushrec.peers.messages import MOST_BYTES, Question
+from hushrec.peers.messages import Question
 from hushrec.peers.owner import Owner
+from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
-from hushrec.state import claim
-from hushrec.web.calling import LOOPBACK, Refusal
-from hushrec.web.listening import Listener, body_of, has_token
-from hushrec.web.rates import RateLimit
+from hushrec.state import EXCLUSIVE, State, claim
+from hushrec.threads import in_background
+from hushrec.web.calling import LOOPBACK, read_certificate, trusting
+from hushrec.web.listening import Listener
 
-_ALL_ASKERS = 20  # together they may ask this many times as often as one
+_GREETING_SECONDS, _MOST_GREETED = 15.0, 32
 _notes = logging.getLogger("hushrec")
+
+
+class Door(State):
+    """How the peer was last served, so that a forgotten option cannot open it to everyone. One process holds it."""
+
+    name = "door"
+    pragmas = (EXCLUSIVE,)
+    schema = ("CREATE TABLE door (token INTEGER NOT NULL, tls INTEGER NOT NULL)",)
+
+    def create(self, database: sqlite3.Connection) -> None:
+        database.execute("INSERT INTO door VALUES (FALSE, FALSE)")
+
+    def check(self, token: bool, tls: bool) -> None:
+        had_token, had_tls = self.row("SELECT token, tls FROM door")
+        if dropped := [
+            option for option, gone in (("--token-file", had_token > token), ("--tls", had_tls > tls)) if gone
+        ]:
+            raise InputError(f"This peer was last served with {' and '.join(dropped)}. Give the same, or add --open.")
+
+    def remember(self, token: bool, tls: bool) -> None:
+        self.rows("UPDATE door SET token = ?, tls = ?", token, tls)
 
 
 def peer_serve(
     history: Source,
     *,
     state: Place,
-    policy: Place | None = None,
+    policy: PolicySource = None,
     peer: str | Sequence[str] = (),
     token_file: Place | None = None,
+    ca: Place | None = None,
     questions_a_minute: int = defaults.QUESTIONS_A_MINUTE,
     host: str = defaults.HOST,
     port: int = defaults.PEER_PORT,
@@ -48,71 +69,37 @@ def peer_serve(
     tls: bool = False,
     tls_cert: Place | None = None,
     tls_key: Place | None = None,
+    open: bool = False,
     columns: Columns = None,
     encoding: str = defaults.ENCODING,
 ) -> None:
-    """Answer from the stored, obfuscated profile until the process is stopped."""
+    """Publish the obfuscated profile, greet the known peers, and answer until the process is stopped."""
     owner = Owner.read(history, policy, columns, encoding)
-    token, given, tls = read_token(token_file), given_peers(peer), tls or tls_cert is not None
+    token, trusted, given = read_token(token_file), trusting(read_certificate(ca)), given_peers(peer)
+    guarded = token is not None, (tls := tls or tls_cert is not None)
     check_whole("--questions-a-minute", questions_a_minute, 10**6)
     if token is not None and not tls and host not in LOOPBACK:
         raise InputError("A token must not cross a network in the clear. Add --tls, or --tls-cert and --tls-key.")
     claim(state, "peer")
-    with (
-        closing(Profile(state)) as profile,
-        closing(AddressBook(state)) as book,
-        closing(Listener(profile.path.parent, host, port, url and origin(url), tls_cert, tls_key, tls=tls)) as listener,
-    ):
-        _notes.warning("%s", guarantee(profile.update(owner, expose=True), profile.epsilon_spent()))
-        book.give(given)
-        desk = Desk(profile, book, token, owner.policy.decline, questions_a_minute)
-        listener.serve([Route("/questions", desk.answer, methods=["POST"])], asyncio.Event().wait)
+    with closing(Door(state)) as door, closing(Profile(state)) as profile, closing(AddressBook(state)) as book:
+        if not open:
+            door.check(*guarded)
+        profile.check(version := profile.prepare(owner))
+        listener = Listener(profile.path.parent, host, port, url and origin(url), tls_cert, tls_key, tls=tls)
+        with closing(listener):
+            door.remember(*guarded)
+            profile.publish(version)
+            _notes.warning("%s", guarantee(version, profile))
+            _notes.info("It answers %s.", "those who have the token" if token else "anyone who can reach it")
+            book.give(given)
+            desk = Desk(profile, book, token, owner.policy.decline, questions_a_minute)
+            hello = Question(owner.policy.scale, {}, [], listener.url)
+            greeting = Canvass(hello, token, trusted, ca is not None, _GREETING_SECONDS, _MOST_GREETED)
 
+            async def work() -> None:
+                outcome = await asyncio.wrap_future(in_background(greeting.run, book, profile.peer_id))
+                if outcome.answers or outcome.failures:
+                    _notes.info("Peers greeted: %d. Not greeted: %s.", len(outcome.answers), outcome.causes() or "none")
+                await asyncio.Event().wait()
 
-class Desk:
-    """It is not handed the true ratings, so no question can reach them."""
-
-    def __init__(self, profile: Profile, book: AddressBook, token: str | None, decline: float, rate: int) -> None:
-        self._profile, self._book, self._token, self._decline = profile, book, token, decline
-        self._each, self._all = RateLimit(rate, at_once=8), RateLimit(_ALL_ASKERS * rate, at_once=128)
-        self._revision, self._face = profile.revision, self._stored_face()
-        self._face.answer(self._face.question(1, None, None), [])  # compiles, so that the first asker need not wait
-
-    async def answer(self, request: Request) -> Response:
-        source = _source(request)
-        with self._each.admitting(source):
-            if self._token is not None and not has_token(request, self._token):
-                raise Refusal(401, "This peer answers only those who have its community's token.")
-            if random.random() < self._decline:
-                raise Refusal(403, "This peer declines.")
-            with self._all.admitting(None):
-                question = _question(await body_of(request, MOST_BYTES, self._profile.path.parent))
-        if (revision := self._profile.revision) != self._revision:
-            self._revision, self._face = revision, self._stored_face()
-        answer = self._face.answer(question, self._book.to_pass_on())
-        self._meet(question.sender, source)
-        return Response(json.encode(answer), media_type="application/json")
-
-    def _stored_face(self) -> Face:
-        drawing = self._profile.drawing()
-        assert drawing is not None
-        return Face(self._profile.shown(), drawing.how.scale, self._profile.peer_id)
-
-    def _meet(self, sender: str | None, source: str) -> None:
-        """An asker is believed about its own address. Any other has to answer before it is passed on."""
-        with suppress(InputError, ValueError):
-            if sender is not None:
-                address = origin(sender)
-                nearest = min(nearness(source), Nearness.LOOPBACK)
-                self._book.learn({address: nearest}, real=httpx.URL(address).host == source)
-
-
-def _source(request: Request) -> str:
-    return request.client.host if request.client else ""
-
-
-def _question(body: bytes) -> Question:
-    try:
-        return json.decode(body, type=Question)
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise Refusal(400, f"The question is malformed: {str(error)[:200]}.") from error
+            listener.serve([Route("/questions", desk.answer, methods=["POST"])], work)

@@ -98,6 +98,11 @@ class Ledger:
             raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
         return self._balance(cap, runs, delta)
 
+    def pure_epsilon(self) -> float:
+        """The total with no delta at all, which is infinite unless every run was pure."""
+        with self._transaction() as database:
+            return total_epsilon(_runs(database), 0.0)
+
     def admits(self, cost: Cost) -> bool:
         with self._transaction() as database:
             cap = _cap(database)

@@ -24,6 +24,7 @@ from hushrec.progress import Progress
 RATES = [step / 10 for step in range(10)]
 _EPSILONS = (0.5, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12)
 _HELD_OUT = 0.1
+_ENOUGH_PREDICTIONS = 500
 # Everyone asks everyone, so the work grows with the square of the community.
 _MOST_PEERS = 10_000
 _MOST_SHOWN = 30_000_000
@@ -115,6 +116,8 @@ def peer_experiment(
     log.check_scale(scale, unrated, "Mend the row, or give the right --scale or --unrated.")
     community = _community(log.histories(log.items, unrated).rated(), scale, step, k, log.origin.name)
     true, hidden = community.true, community.hidden
+    if len(hidden.items) < _ENOUGH_PREDICTIONS:
+        _notes.warning("Only %d ratings are hidden, so differences in error are mostly chance.", len(hidden.items))
 
     plain = community.error_under("neutral", "all", 0.0)
     extreme = float(community.plain.is_extreme(true.ratings).mean())

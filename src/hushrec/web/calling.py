@@ -6,7 +6,9 @@ import random
 import ssl
 import time
 from collections.abc import Mapping, Sequence
+from http.cookiejar import CookieJar
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -35,7 +37,7 @@ def checked_url(url: str, schemes: Sequence[str] = ("https",)) -> httpx.URL:
     except (httpx.InvalidURL, UnicodeError) as error:
         raise InputError(f"{url!r} is not an address: {error}.") from error
     if not is_sound:
-        raise InputError(f"{url!r} is not an address such as {schemes[0]}://127.0.0.1:8440.")
+        raise InputError(f"{url!r} is not an address such as {schemes[0]}://HOST:PORT.")
     return parsed
 
 
@@ -58,6 +60,15 @@ def trusting(certificates: str | None, *, and_system: bool = False) -> ssl.SSLCo
     except (ssl.SSLError, TypeError, ValueError) as error:
         raise InputError("The file of certificates to trust has none in PEM form.") from error
     return context
+
+
+class _NoCookies(CookieJar):
+    def extract_cookies(self, response: object, request: object) -> None:
+        """The standard parser prints a traceback for some malformed cookies."""
+
+
+def plain_client(**options: Any) -> httpx.Client:
+    return httpx.Client(cookies=_NoCookies(), **options)
 
 
 def read_answer(client: httpx.Client, request: httpx.Request, most_bytes: int, deadline: float = math.inf) -> bytes:
@@ -91,6 +102,7 @@ class Caller:
 
     def __init__(self, url: str, token: str, trusted: ssl.SSLContext, patience: float) -> None:
         self._address, self._trusted = checked_url(url), trusted
+        self.host = self._address.host
         self.url, self.token, self.patience = str(self._address), token, patience
         self._client: httpx.Client | None = None
 
@@ -136,7 +148,7 @@ class Caller:
         self._client = None
 
     def _connected(self) -> httpx.Client:
-        self._client = self._client or httpx.Client(
+        self._client = self._client or plain_client(
             base_url=self._address,
             verify=self._trusted,
             timeout=httpx.Timeout(SILENCE_SECONDS, connect=20),
