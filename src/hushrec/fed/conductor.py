@@ -116,8 +116,9 @@ class Conductor:
         except ProtocolError as error:
             _notes.warning("Round %d is lost and is not used. %s", terms.number, error)
             return self._closed(entry, "lost")
+        entry = self._journal.save(entry._replace(stage="summed", total=total))
         _notes.info("Round %d is summed. Devices that reported: %s.", terms.number, f"{entry.reporters:,}")
-        return self._journal.save(entry._replace(stage="summed", total=total))
+        return entry
 
     async def _gathered(self, entry: Entry) -> Entry:
         self._take_uploads(entry)
