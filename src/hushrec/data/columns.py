@@ -15,6 +15,7 @@ Columns = str | Sequence[str] | Mapping[str, str] | None
 
 ROLES = ("user", "item", "rating", "timestamp")
 TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
+_ONE_PERSONS_CURE = " For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars."
 _SKIP = ("", "_")
 _USUAL_NAMES = {
     "user": r"(user|person|customer|visitor|member|reviewer|account)(id)?|uid",
@@ -49,9 +50,7 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     """Find `roles`. With `one_person`, a table that plainly has no person column is allowed to lack it."""
     if columns is None and one_person and len(table.names) == 1 and usual_role(table.names[0]) in (None, "item"):
         return bare_list(table)
-    alone = (
-        " For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars." * one_person
-    )
+    alone = _ONE_PERSONS_CURE if one_person else ""
     if columns is None:
         layout = _by_usual_names(table, roles, alone)
         one_person = one_person and all(usual_role(name) or plain(name) == "title" for name in table.names)

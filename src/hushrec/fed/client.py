@@ -27,7 +27,7 @@ from hushrec.privacy.ledger import Balance
 from hushrec.state import claim
 from hushrec.trust.federated import device
 from hushrec.trust.federated.messages import Call, Duty, decode
-from hushrec.web.calling import Caller, Refusal, read_certificate, trusting
+from hushrec.web.calling import Caller, Refusal, trusting_file
 
 _THINKING_PART = 0.75  # of the delay. The rest hides the time that masking and storing take
 _PATIENCE_WITHOUT_WAITING = 10.0
@@ -56,7 +56,7 @@ class Client:
         patience: float = defaults.PATIENCE,
     ) -> None:
         check_seconds(delay=delay, patience=patience)
-        self._consent, trusted = Consent.checked(merger, accept_elected, colluders), trusting(read_certificate(ca))
+        self._consent, trusted = Consent.checked(merger, accept_elected, colluders), trusting_file(ca)
         self._server, self._patience, self._delay = Caller(server, "", trusted, patience), patience, delay
         claim(state, "device")
         self._outbox, self._token = Outbox(state), token and token.strip()

@@ -27,7 +27,7 @@ from hushrec.peers.owner import Owner
 from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
 from hushrec.state import claim
-from hushrec.web.calling import read_certificate, trusting
+from hushrec.web.calling import trusting_file
 
 _MOST_PEERS = 500
 _ENOUGH_TO_AGREE = 5  # with this many answers, one peer alone cannot put an item on a list
@@ -62,7 +62,7 @@ def peer_ask(
     about = [about] if isinstance(about, int) else about
     wanted = None if about is None else read_history(about, None, encoding, roles=("item",))
     asked = None if wanted is None else _fit_to_ask(wanted.items.ids, owner)
-    token, trusted, given = read_token(token_file), trusting(read_certificate(ca)), given_peers(peer)
+    token, trusted, given = read_token(token_file), trusting_file(ca), given_peers(peer)
     claim(state, "peer")
     with closing(AddressBook(state)) as book, closing(Profile(state)) as profile:
         book.give(given)

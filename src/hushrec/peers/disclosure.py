@@ -107,8 +107,7 @@ def guarantee(version: Version, profile: Profile) -> str:
             f"No formal guarantee: the {version.how.replacement} policy only makes ratings less certain. Treat the"
             " profile that it shows as public."
         )
-    seen, spent = profile.published(), profile.ledger.pure_epsilon()
-    spent += 0 if seen is not None and seen.receipt == version.receipt else version.epsilon
+    spent = profile.ledger.pure_epsilon() + (0 if profile.has_published(version.receipt) else version.epsilon)
     whole = " That is too large to protect you as a whole person." if version.epsilon > 20 else ""
     if spent == math.inf:
         whole += " An earlier profile had no guarantee, and whoever saw it still knows it."

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -48,11 +49,11 @@ class Owner:
         owner._check_matches()
         return owner
 
-    @property
+    @cached_property
     def rated(self) -> pl.DataFrame:
         return self.met.filter(pl.col("rating").is_not_nan())
 
-    @property
+    @cached_property
     def shareable(self) -> pl.DataFrame:
         """An item outside the public list would be known for the owner's own, so it is never shown."""
         rated = self.rated.filter(~pl.col("item").is_in(self.policy.never_ids))

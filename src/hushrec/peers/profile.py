@@ -48,6 +48,10 @@ class Profile(State):
         row = self.row("SELECT id FROM versions WHERE stage = 'published'")
         return row and row[0]
 
+    def has_published(self, receipt: str) -> bool:
+        """Whether others see a version of the drawing with this receipt."""
+        return self.row("SELECT 1 FROM versions WHERE stage = 'published' AND receipt = ?", receipt) is not None
+
     def published(self) -> Version | None:
         return self._stored("stage = 'published'")
 

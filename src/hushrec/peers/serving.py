@@ -26,7 +26,7 @@ from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
 from hushrec.state import EXCLUSIVE, State, claim
 from hushrec.threads import in_background
-from hushrec.web.calling import LOOPBACK, read_certificate, trusting
+from hushrec.web.calling import LOOPBACK, trusting_file
 from hushrec.web.listening import Listener
 
 _GREETING_SECONDS, _MOST_GREETED = 15.0, 32
@@ -75,7 +75,7 @@ def peer_serve(
 ) -> None:
     """Publish the obfuscated profile, greet the known peers, and answer until the process is stopped."""
     owner = Owner.read(history, policy, columns, encoding)
-    token, trusted, given = read_token(token_file), trusting(read_certificate(ca)), given_peers(peer)
+    token, trusted, given = read_token(token_file), trusting_file(ca), given_peers(peer)
     guarded = token is not None, (tls := tls or tls_cert is not None)
     check_whole("--questions-a-minute", questions_a_minute, 10**6)
     if token is not None and not tls and host not in LOOPBACK:

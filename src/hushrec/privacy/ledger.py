@@ -105,8 +105,7 @@ class Ledger:
 
     def admits(self, cost: Cost) -> bool:
         with self._transaction() as database:
-            cap = _cap(database)
-            return cap is None or cap.admits([*_runs(database), cost])
+            return _fits(_cap(database), _runs(database), cost)
 
     def check(self, cost: Cost, *, receipt: bytes | None = None) -> None:
         """Refuse early what `charge` would refuse, and spend nothing."""
@@ -130,13 +129,14 @@ class Ledger:
 
     def _admit(self, database: sqlite3.Connection, cost: Cost) -> None:
         cap, runs = _cap(database), _runs(database)
-        if cap is None or cap.admits([*runs, cost]):
+        if _fits(cap, runs, cost):
             return
+        assert cap is not None
         if cost.epsilon == math.inf:
             reason = "--epsilon inf is not private, and a ledger with a cap refuses it"
         elif cap.delta == 0 and cost.delta > 0:
             reason = "a cap with delta 0 takes pure-epsilon runs only"
-        elif cap.admits([*runs, replace(cost, slack=0.0)]):
+        elif _fits(cap, runs, replace(cost, slack=0.0)):
             reason = "the cap has too little delta left for choosing items; give --items or a smaller --delta"
         else:
             reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would exceed the cap"
@@ -199,6 +199,10 @@ class Ledger:
             raise BudgetError(f"{self.path} is not a hushrec ledger. `hushrec budget --new` makes one.")
         if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
             raise BudgetError(f"The ledger {self.path} was written by a newer hushrec. Upgrade to use it.")
+
+
+def _fits(cap: Cap | None, runs: list[Cost], cost: Cost) -> bool:
+    return cap is None or cap.admits([*runs, cost])
 
 
 def _is_paid(database: sqlite3.Connection, receipt: bytes | None) -> bool:

@@ -74,6 +74,10 @@ class Terms(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return np.dtype(f"<i{self.bits // 8}")
 
     @property
+    def vector_bytes(self) -> int:
+        return self.length * self.word.itemsize
+
+    @property
     def mu_squared(self) -> float:
         """What the round costs a device."""
         return math.fsum(table.sigma**-2 if table.sigma else math.inf for table in self.tables)

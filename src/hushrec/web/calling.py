@@ -41,11 +41,12 @@ def checked_url(url: str, schemes: Sequence[str] = ("https",)) -> httpx.URL:
     return parsed
 
 
-def read_certificate(path: Place | None) -> str | None:
+def trusting_file(path: Place | None) -> ssl.SSLContext:
     try:
-        return None if path is None else Path(path).read_text("ascii", "ignore")
+        certificates = None if path is None else Path(path).read_text("ascii", "ignore")
     except OSError as error:
         raise InputError(f"Cannot read the certificate {path}: {error.strerror}.") from error
+    return trusting(certificates)
 
 
 def trusting(certificates: str | None, *, and_system: bool = False) -> ssl.SSLContext:

@@ -27,7 +27,7 @@ def question(call: Call, items: int) -> Round:
     sums = {table.name: Sum(table.rows, table.columns, 0.0, "") for table in terms.tables}
     try:
         check_arrays(terms.query, arrays, items, (table.rows for table in terms.tables))
-        current = Round(terms.query, {n: arrays[n] if v.ndim else float(v) for n, v in values.items()}, sums)
+        current = Round(terms.query, {n: v if v.ndim else float(v) for n, v in values.items()}, sums)
         _bounded(terms, ask(current, Histories.nobody()), 0, 0)
     except Exception as error:
         raise ProtocolError(f"The round does not fit the query {terms.query}: {error!r}.") from error

@@ -82,7 +82,7 @@ def pack(public: Mapping[str, Any]) -> bytes:
 
 
 def words_in(terms: Terms, data: bytes | memoryview) -> np.ndarray:
-    if len(data) != terms.length * terms.word.itemsize:
+    if len(data) != terms.vector_bytes:
         raise ProtocolError("The vector does not have the length that the round's terms give.")
     return np.frombuffer(data, terms.word)
 
@@ -100,8 +100,8 @@ def open_upload(terms: Terms, data: bytes) -> tuple[tuple[bytes, ...], np.ndarra
 def answer_bytes(duty: Duty) -> int:
     if isinstance(duty, Introduce):
         return 32
-    return len(duty.seals) if isinstance(duty, Vet) else duty.terms.length * duty.terms.word.itemsize
+    return len(duty.seals) if isinstance(duty, Vet) else duty.terms.vector_bytes
 
 
 def most_upload_bytes(terms: Terms) -> int:
-    return terms.length * terms.word.itemsize + len(terms.mergers) * (SEAL_BYTES + 2) + _ENVELOPE_BYTES
+    return terms.vector_bytes + len(terms.mergers) * (SEAL_BYTES + 2) + _ENVELOPE_BYTES
