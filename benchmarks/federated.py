@@ -22,7 +22,8 @@ from hushrec.privacy import merging
 from hushrec.privacy.bounding import Cells, add_bounded
 from hushrec.privacy.terms import Table, Terms, choose_grid
 from hushrec.trust.federated import device
-from hushrec.trust.federated.messages import Merge, decode, encode, open_upload, words_in
+from hushrec.trust.federated.messages import Merge, open_upload, words_in
+from hushrec.trust.messages import decode, encode
 
 DEVICES, VALUES = 500, 63_000
 CASES = [("ml1m-ratings", "mf"), ("ml1m-topn", "topn")]

@@ -1,6 +1,7 @@
 import csv
 import io
 import logging
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import hushrec
 from hushrec.cli.main import main
 from hushrec.data.generated import film_catalogue, film_ratings
 from hushrec.privacy import noise
+from hushrec.recipe import Recipe
+from hushrec.trust.local import simulation as local
 
 RAW = Path(__file__).resolve().parents[2] / "shared" / "data" / "raw"
 
@@ -37,12 +40,20 @@ def ledger(tmp_path, tmp_path_factory, monkeypatch):
 def seeded_noise():
     """Stands in for the secure noise, which has no seed, so that tests of what is learnt cannot fail by chance."""
 
+    drawn, checked = Counter(), Recipe.checked
+
+    def generator(*key):
+        drawn[key] += 1
+        return np.random.default_rng([*key, drawn[key] - 1])
+
     def gaussian(shape, deviation):
-        random = np.random.default_rng([*shape, round(deviation)])
-        return np.rint(random.normal(0, deviation, shape)).astype(np.int64)
+        return np.rint(generator(*shape, round(deviation)).normal(0, deviation, shape)).astype(np.int64)
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Recipe, "checked", lambda **options: drawn.clear() or checked(**options))
         patch.setattr(noise, "gaussian", gaussian)
+        patch.setattr(local, "thread_count", lambda: 1)
+        patch.setattr(noise, "secure_generator", generator)
         yield
 
 
@@ -54,6 +65,12 @@ def films():
 @pytest.fixture(scope="session")
 def ratings():
     return film_ratings(4000, 160, mean_length=25)
+
+
+@pytest.fixture(scope="session")
+def crowd():
+    """Enough people to randomise one by one."""
+    return hushrec.read(film_ratings(120_000, 160, mean_length=15))
 
 
 @pytest.fixture

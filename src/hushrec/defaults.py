@@ -3,6 +3,7 @@
 DELTA = 1e-7
 MODEL = "topn"
 TRUST = "central"
+BITS = 2048
 ENCODING = "utf-8"
 LIST_LENGTH = 10
 SPLIT = "person"

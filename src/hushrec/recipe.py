@@ -1,41 +1,48 @@
-"""The checked options of a training run, and fitting by them. Charging is the caller's job."""
+"""The checked options of a training run, and the statement that follows from them."""
 
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hushrec import defaults
 from hushrec.data.catalogue import Catalogue, read_catalogue
 from hushrec.data.log import Log
 from hushrec.data.tables import Source
-from hushrec.defaults import COLLUDERS, MERGERS
 from hushrec.errors import InputError
+from hushrec.models.bloom import Bloom
+from hushrec.models.census import roughly
 from hushrec.models.likes import least_possible_like
 from hushrec.models.model import Model, Traffic
 from hushrec.models.registry import model_named
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays, Scorer
-from hushrec.options import checked_rating, checked_scale
-from hushrec.privacy.accounting import Cost
-from hushrec.privacy.budget import Budget
+from hushrec.models.shapes import MOST_BITS
+from hushrec.options import check_whole, checked_rating, checked_scale
+from hushrec.privacy.accounting import Cost, check_delta
 from hushrec.privacy.statement import Statement
-from hushrec.progress import Progress
-from hushrec.trust import central
+from hushrec.privacy.terms import MOST_VALUES
 from hushrec.trust.federated.federation import Federation
+from hushrec.trust.local.setting import Local, effective_mu, people_needed
 
+_LEAST_BITS = 64
 _notes = logging.getLogger("hushrec")
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """`devices` is None where a curator holds the log."""
+
     kind: type[Scorer]
-    federation: Federation | None
+    devices: Federation | Local | None
     cost: Cost
     catalogue: Catalogue | None
     scale: tuple[float, float] | None
     unrated: float | None
     min_rating: float | None
+    bits: int
 
     @classmethod
     def checked(
@@ -43,20 +50,31 @@ class Recipe:
         *,
         epsilon: float,
         model: str,
-        federation: Federation | None,
+        devices: Federation | Local | None,
         delta: float,
         items: Source,
         scale: tuple[float, float] | None,
         unrated: float | None,
         min_rating: float | None,
+        bits: int | None,
         encoding: str,
     ) -> "Recipe":
         """Refuses all that can be refused without reading the log."""
-        kind, cost = model_named(model), Cost.gaussian(epsilon, delta, selects_items=items is None)
-        if federation is not None and items is None:
+        kind = model_named(model, has_scale=scale is not None)
+        if devices is not None and devices.trust in kind.refusals:
             raise InputError(
-                "Federated training needs --items, a public list of items. Every device sends a value for each of"
-                " them, so that none shows which it has."
+                f"--model {model} cannot run under --trust {devices.trust}: {kind.refusals[devices.trust]}"
+            )
+        cost = _cost(epsilon, delta, pure=kind.randomises or isinstance(devices, Local), selects_items=items is None)
+        if devices is not None and items is None:
+            raise InputError(
+                f"{devices.trust.title()} training needs --items, a public list of items. Every device sends a value"
+                " for each of them, so that none shows which it has."
+            )
+        if kind.randomises and items is None:
+            raise InputError(
+                f"--model {model} needs --items, a public list of items, from which to draw the false ones. Without"
+                f" such a list, use --model {'mf' if kind.predicts_ratings else 'popular'}."
             )
         scale = None if scale is None else checked_scale(scale)
         unrated = None if unrated is None else checked_rating("--unrated", unrated)
@@ -67,17 +85,29 @@ class Recipe:
                 " one person's rating could change it."
             )
         if kind.predicts_ratings and min_rating is not None:
-            raise InputError(f"--model {model} learns from low ratings too. Leave out --min-rating.")
+            other = "" if model_named(model, has_scale=False) is kind else ", or --scale to learn from likes"
+            raise InputError(f"--model {model} learns from low ratings too. Leave out --min-rating{other}.")
+        if bits is not None and kind is not Bloom:
+            raise InputError("--bits goes with --model bloom.")
+        check_whole("--bits", bits := defaults.BITS if bits is None else bits, MOST_BITS, _LEAST_BITS)
         catalogue = None if items is None else read_catalogue(items, encoding)
-        return cls(kind, federation, cost, catalogue, scale, unrated, min_rating)
+        recipe = cls(kind, devices, cost, catalogue, scale, unrated, min_rating, int(bits))
+        if recipe.is_randomised and kind is not Bloom and len(catalogue or ()) > MOST_VALUES // 2:
+            raise InputError(f"A report cannot cover more than {MOST_VALUES // 2:,} items. Use --model bloom.")
+        return recipe
 
     @property
     def trust(self) -> str:
-        return "central" if self.federation is None else "federated"
+        return "central" if self.devices is None else self.devices.trust
+
+    @property
+    def is_randomised(self) -> bool:
+        """Whether each history is randomised by itself, as against noise being added to sums."""
+        return self.cost.delta == 0
 
     def without_privacy(self) -> "Recipe":
         """The reference: a curator who has everyone's history and adds no noise."""
-        return replace(self, federation=None, cost=Cost.gaussian(math.inf, self.cost.delta))
+        return replace(self, devices=None, cost=_cost(math.inf, self.cost.delta, pure=True))
 
     def check(self, log: Log) -> None:
         """Refuse a log on which the budget would be wasted."""
@@ -107,35 +137,35 @@ class Recipe:
         if listed.mean() < 0.5:
             _notes.warning("Most rows of %s name items that are not in --items. They are ignored.", name)
 
-    def fit(self, log: Log, *, masks: bool = True) -> Model:
-        """`masks` may be left out of a simulation whose model is only measured."""
-        candidates = log.items if self.catalogue is None else self.catalogue
-        budget, traffic = Budget(self.cost), None
-        plan, histories = self.plan(budget, log.has_ratings), log.histories(candidates, self.unrated)
-        job = self.kind.rounds(plan), histories, len(candidates), budget
-        if self.federation is None:
-            arrays, kept = central.run(*job, Progress("Round"))
-            candidates = candidates.take(kept)
-        else:
-            from hushrec.trust.federated import simulation  # central runs need not load the ciphers
+    def say_people_needed(self, people: int, source: str) -> None:
+        """For whoever runs it, before anything is spent."""
+        if self.is_randomised:
+            level = logging.WARNING if people < self._people_needed else logging.INFO
+            _notes.log(level, "%s, and %s has %s.", self._need, source, f"{people:,}")
 
-            arrays, traffic = simulation.run(*job, self.federation, Progress("Round"), masks=masks)
-        if self.catalogue is None:
-            plan.estimates.append(f"{len(candidates):,} items common enough to be named")
-            if len(candidates) < 50:
-                plan.warnings.append(
-                    "Few items could be named. If you have a public list of items, not made from the log, give it"
-                    " as --items."
-                )
-        return self.model(arrays, candidates, plan, budget, str(log.person_column), traffic)
+    def plan(self, has_ratings: bool) -> Plan:
+        mu = math.sqrt(self.cost.mu_squared)
+        mu = self.devices.effective_mu(mu) if isinstance(self.devices, Federation) else mu
+        items = None if self.catalogue is None else len(self.catalogue)
+        return Plan(mu, items, has_ratings, self.scale, self.min_rating, self.bits)
 
-    def plan(self, budget: Budget, has_ratings: bool) -> Plan:
-        mu = budget.mu if self.federation is None else self.federation.effective_mu(budget.mu)
-        public_items = None if self.catalogue is None else len(self.catalogue)
-        return Plan(mu, public_items, has_ratings, self.scale, self.min_rating)
+    def plan_for_reports(self, has_ratings: bool, epsilon: float, people: int) -> Plan:
+        plan = replace(self.plan(has_ratings), mu=effective_mu(epsilon, people), randomised=True)
+        if people < self._people_needed:
+            plan.warnings.append(
+                f"The population is too small for this budget, so much of the model is noise. {self._need}. With"
+                " fewer, --trust federated learns far more, and needs no trusted server either."
+            )
+        return plan
 
     def model(
-        self, arrays: Arrays, items: Catalogue, plan: Plan, budget: Budget, person_column: str, traffic: Traffic | None
+        self,
+        arrays: Arrays,
+        items: Catalogue,
+        plan: Plan,
+        shares: Mapping[str, float],
+        person_column: str,
+        traffic: Traffic | None = None,
     ) -> Model:
         """What the rounds made, with its statement."""
         statement = Statement(
@@ -144,16 +174,25 @@ class Recipe:
             delta=self.cost.delta,
             person_column=person_column,
             public=self._public(),
-            shares={purpose: round(share, 9) for purpose, share in budget.shares.items()},
+            shares={purpose: round(share, 9) for purpose, share in shares.items()},
             estimates=plan.estimates,
             warnings=plan.warnings,
-            parties=None if self.federation is None else self.federation.parties(),
+            parties=None if self.devices is None else self.devices.parties(),
         )
         return Model(self.kind(arrays, len(items)), items, statement, self.scale, self.unrated, traffic=traffic)
 
+    @property
+    def _people_needed(self) -> float:
+        return people_needed(self.kind, self.cost.epsilon, len(self.catalogue or ()))
+
+    @property
+    def _need(self) -> str:
+        model = f"{'local ' if self.devices else ''}{self.kind.name} over {len(self.catalogue or ()):,} items"
+        return f"At epsilon {self.cost.epsilon:g}, {model} needs about {roughly(self._people_needed)} people"
+
     def _public(self) -> list[str]:
-        public = [] if self.federation is None else ["who took part in each round"]
-        if self.federation is None or self.federation.simulated:
+        public = [] if self.devices is None else ["who took part in each round"]
+        if self.devices is None or self.devices.simulated:
             public.append("the log's layout and column names")
         if self.catalogue is not None:
             titles = "" if self.catalogue.titles is None else ", with their titles"
@@ -169,13 +208,24 @@ class Recipe:
         return public
 
 
-def simulated(trust: str, mergers: int | None, colluders: int | None, dropout: float | None) -> Federation | None:
+def simulated(
+    trust: str, mergers: int | None, colluders: int | None, dropout: float | None
+) -> Federation | Local | None:
     """The parties that `--trust` and its options ask one machine to play."""
     if trust == "federated":
-        mergers, colluders = MERGERS if mergers is None else mergers, COLLUDERS if colluders is None else colluders
-        return Federation("simulated", mergers, colluders, dropout or 0.0)
-    if trust != "central":
-        raise InputError(f"--trust must be central or federated, not {trust!r}.")
+        mergers = defaults.MERGERS if mergers is None else mergers
+        return Federation("simulated", mergers, defaults.COLLUDERS if colluders is None else colluders, dropout or 0.0)
+    if trust not in ("central", "local"):
+        raise InputError(f"--trust must be central, federated or local, not {trust!r}.")
     if (mergers, colluders, dropout) != (None, None, None):
         raise InputError("--mergers, --colluders and --dropout go with --trust federated.")
-    return None
+    return Local(simulated=True) if trust == "local" else None
+
+
+def _cost(epsilon: float, delta: float, *, pure: bool, selects_items: bool = False) -> Cost:
+    """A pure run needs none of the delta that it is allowed, which may be 0."""
+    if not pure:
+        return Cost.gaussian(epsilon, delta, selects_items=selects_items)
+    if delta != 0:
+        check_delta(delta)
+    return Cost.gaussian(epsilon, delta or defaults.DELTA) if epsilon == math.inf else Cost.pure(epsilon)

@@ -9,6 +9,7 @@ from hushrec.data.columns import Columns
 from hushrec.data.log import read
 from hushrec.data.output import check_writable
 from hushrec.data.tables import Source, is_path
+from hushrec.fitting import fit
 from hushrec.models.model import Model
 from hushrec.privacy.ledger import Ledger
 from hushrec.privacy.statement import NOT_PRIVATE
@@ -29,6 +30,7 @@ def train(
     scale: tuple[float, float] | None = None,
     unrated: float | None = None,
     min_rating: float | None = None,
+    bits: int | None = None,
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
@@ -45,12 +47,13 @@ def train(
     recipe = Recipe.checked(
         epsilon=epsilon,
         model=model,
-        federation=simulated(trust, mergers, colluders, dropout),
+        devices=simulated(trust, mergers, colluders, dropout),
         delta=delta,
         items=items,
         scale=scale,
         unrated=unrated,
         min_rating=min_rating,
+        bits=bits,
         encoding=encoding,
     )
     accounts = Ledger(ledger)
@@ -59,11 +62,12 @@ def train(
     accounts.check(recipe.cost)
     log = read(data, columns=columns, encoding=encoding)
     recipe.check(log)
+    recipe.say_people_needed(len(log.users), log.origin.name)
 
     balance = accounts.charge(recipe.cost, model, trust)
     if not accounts.named:
         _notes.warning("Charged to the default ledger, %s.", accounts.path, extra=_IN_STATEMENT)
-    trained = replace(recipe.fit(log), balance=balance)
+    trained = replace(fit(recipe, log), balance=balance)
     if output is not None:
         trained.save(output)
     for warning in trained.privacy.warnings if trained.privacy.private else [NOT_PRIVATE]:

@@ -12,7 +12,8 @@ from hushrec.fed.wire import read_card
 from hushrec.privacy import merging
 from hushrec.privacy.terms import Table, Terms, choose_grid
 from hushrec.trust.federated import device, simulation
-from hushrec.trust.federated.messages import open_upload, pack
+from hushrec.trust.federated.messages import open_upload
+from hushrec.trust.messages import pack
 
 KEYS = [bytes([number]) * 32 for number in range(1, 6)]
 PUBLIC = [merging.public_key_of(key) for key in KEYS]

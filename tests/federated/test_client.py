@@ -18,10 +18,11 @@ from hushrec.fed import client as client_module
 from hushrec.fed import reporting
 from hushrec.fed.purse import Purse
 from hushrec.fed.wire import Finished, Nothing, Run
-from hushrec.models.registry import MODELS
+from hushrec.models.registry import KINDS
 from hushrec.models.rounds import QUERIES
 from hushrec.trust.federated import device
-from hushrec.trust.federated.messages import Call, encode, open_upload, pack
+from hushrec.trust.federated.messages import Call, open_upload
+from hushrec.trust.messages import encode, pack
 
 IDS = sorted(map(str, range(160)))
 HISTORIES = [{}, {"0": 5}, {"no such item": 5}, {"0": 99, "1": None}, dict.fromkeys(IDS, 4)]
@@ -82,10 +83,10 @@ def unhurried(monkeypatch):
 def real_calls(ratings, films):
     """The last call of each query of each model."""
     calls = {}
-    for name, kind in MODELS.items():
-        options = {"model": name, "epsilon": 5, "items": films, "scale": (1, 5) if kind.predicts_ratings else None}
+    for kind in (kind for kind in KINDS if "federated" not in kind.refusals):
+        options = {"model": kind.name, "epsilon": 5, "items": films, "scale": (1, 5) if kind.predicts_ratings else None}
         calls |= {call.terms.query: call for call in recorded_calls(pytest.MonkeyPatch(), ratings, **options)}
-    assert calls.keys() == QUERIES.keys()
+    assert QUERIES.keys() - calls.keys() == {"rounded_ratings"}
     return calls
 
 
@@ -182,10 +183,15 @@ def test_arrays_that_could_crash_a_query_are_refused_whatever_the_history(take_p
                 lies += [crafted(call, **{name: np.array(array)}) for array in wrong]
         if "slots" in values:
             for slot in (10**9, -2, 0):
-                lies.append(crafted(call, slots=np.where(np.arange(160) == 7, slot, values["slots"]).astype(np.int32)))
+                lies.append(
+                    crafted(
+                        call,
+                        slots=np.where(np.arange(len(values["slots"])) == 7, slot, values["slots"]).astype(np.int32),
+                    )
+                )
         table = call.terms.tables[0]
         wider = (structs.replace(table, columns=table.columns + 1), *call.terms.tables[1:])
-        taller = (structs.replace(table, rows=5000), *call.terms.tables[1:])
+        taller = (structs.replace(table, rows=70_000), *call.terms.tables[1:])
         lies += [Call(structs.replace(call.terms, tables=tables), call.public) for tables in (wider, taller)]
     lies.append(crafted(real_calls["co_likes"], probes=np.zeros((160, 129), np.float32)))
     for lie in lies:

@@ -22,7 +22,8 @@ from processes import eventually
 import hushrec
 from hushrec.data.generated import film_ratings
 from hushrec.fed.wire import News, read_card
-from hushrec.trust.federated.messages import Call, Introduce, Upload, decode, encode
+from hushrec.trust.federated.messages import Call, Introduce, Upload
+from hushrec.trust.messages import decode, encode
 
 ROOT = Path(__file__).parents[2]
 LOG = film_ratings(220, 16, mean_length=8).select("user", "item", "rating")
@@ -55,10 +56,9 @@ def test_two_hundred_devices_finish_though_the_server_a_merger_and_devices_are_k
         crowd(deployment, "shaky", range(140, 180), **options),
     )
     leaving = crowd(deployment, "leaving", range(180, 200), **options)
+    last = Path("device-199/ledger.sqlite")
 
-    eventually(
-        lambda: Path("device-199/ledger.sqlite").exists() and hushrec.budget("device-199/ledger.sqlite").runs > 1
-    )
+    eventually(lambda: last.exists() and last.stat().st_size and hushrec.budget(last).runs > 1)
     server.kill()
     leaving.kill()
     server.start()

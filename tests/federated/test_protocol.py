@@ -19,7 +19,8 @@ from hushrec import ProtocolError
 from hushrec.privacy import merging
 from hushrec.privacy.terms import Table, Terms, choose_grid
 from hushrec.trust.federated import device
-from hushrec.trust.federated.messages import Call, decode, encode, most_upload_bytes, open_upload
+from hushrec.trust.federated.messages import Call, most_upload_bytes, open_upload
+from hushrec.trust.messages import decode, encode
 
 CHANCE = 1e-7
 quick = settings(max_examples=60, deadline=None, derandomize=True)

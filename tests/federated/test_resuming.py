@@ -12,9 +12,10 @@ from parties import sent
 import hushrec
 from hushrec.fed import conductor as conducting
 from hushrec.fed.board import Board
-from hushrec.fed.conductor import Conductor, Pace
+from hushrec.fed.conductor import Conductor
 from hushrec.fed.journal import Journal
 from hushrec.fed.merger import Merger
+from hushrec.fed.pace import Pace
 from hushrec.fed.roster import Roster
 from hushrec.models.rounds import Round, Sum
 from hushrec.privacy import merging
@@ -23,9 +24,14 @@ from hushrec.privacy.budget import Budget
 from hushrec.privacy.ledger import Ledger
 from hushrec.trust.federated.course import Course
 from hushrec.trust.federated.federation import Federation
-from hushrec.trust.federated.messages import Merge, Upload, encode
+from hushrec.trust.federated.messages import Call, Merge, Upload
+from hushrec.trust.messages import decode, encode
 
 COST = Cost.gaussian(1000, 1e-7)
+
+
+def no_answers(run):
+    return False
 
 
 class Killed(BaseException):
@@ -45,7 +51,7 @@ class Run:
     def start(self):
         with closing(Journal("server")) as journal, closing(Merger("a")) as first, closing(Merger("b")) as second:
             self.mergers = {first.key: first, second.key: second}
-            run = journal.run_id("first", {})
+            run = journal.run_id("first", {}, no_answers)
             charge = partial(Ledger().charge, COST, "test", "federated", receipt=run)
             conductor = Conductor(run, journal, Board(), self, Pace(Roster("server"), 0.05, self.devices), charge)
             course = Course(self.rounds(), Budget(COST), Federation("pinned", 2, 1), run)
@@ -63,8 +69,9 @@ class Run:
         while not work.done():
             for number in range(self.devices):
                 await asyncio.sleep(0.005)
-                if conductor.wants_report(number, ""):
-                    conductor.receive(number, self.message(conductor.open.call.terms, number))
+                if call := conductor.call_for(number, ""):
+                    terms = decode(call, Call).terms
+                    conductor.receive(number, terms.digest.hex(), self.message(terms, number))
                     self.step()
         return await work
 
@@ -113,14 +120,17 @@ def test_a_restarted_server_takes_uploads_before_it_has_heard_from_the_mergers()
     with pytest.raises(Killed):
         run.start()
     with closing(Journal("server")) as journal:
-        conductor = Conductor(journal.run_id("first", {}), journal, Board(), None, None, None)
-        conductor.receive(3, run.message(conductor.open_round().call.terms, 3))
-        assert not conductor.wants_report(3, "")
+        conductor = Conductor(journal.run_id("first", {}, no_answers), journal, Board(), None, None, None)
+        entry = journal.open_entry(conductor.run)
+        conductor.receive(3, entry.call.terms.digest.hex(), run.message(entry.call.terms, 3))
+        assert journal.spooled(entry) == [3]
 
 
 def test_a_run_that_opened_no_round_may_change_its_options():
     with closing(Journal("server")) as journal:
-        assert journal.run_id("first", {"--epsilon": 5}) != journal.run_id("first", {"--epsilon": 1})
+        assert journal.run_id("first", {"--epsilon": 5}, no_answers) != journal.run_id(
+            "first", {"--epsilon": 1}, no_answers
+        )
 
 
 def test_an_overlong_sum_is_reported_and_asked_again_within_the_budget(caplog):
@@ -153,7 +163,7 @@ def test_a_run_is_not_resumed_with_other_rounds():
 
 
 def test_the_servers_memory_and_disk_do_not_grow_with_the_uploads(monkeypatch, tmp_path):
-    monkeypatch.setattr(conducting, "_SPOOL_BYTES", 2**21)
+    monkeypatch.setattr(conducting, "SPOOL_BYTES", 2**21)
     run = Run(devices=250, length=50_000, vector=lambda *_: 1 / 256)
     run.shares = (1.0,)
     tracemalloc.start()

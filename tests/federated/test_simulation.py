@@ -8,10 +8,10 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 import pytest
+from kinds import kinds_under, options_of
 from parties import PUBLIC, recorded_calls
 
 import hushrec
-from hushrec.models.registry import MODELS
 from hushrec.models.rounds import Round, Sum
 from hushrec.privacy import noise
 from hushrec.privacy.accounting import Cost
@@ -21,9 +21,9 @@ from hushrec.trust.federated.course import Course
 from hushrec.trust.federated.federation import Federation
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=kinds_under("federated"))
 def options(request, films):
-    return {"model": request.param, "items": films, "scale": (1, 5)}
+    return options_of(request.param) | {"items": films}
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_evaluate_keeps_the_noise_and_draws_no_mask(ratings, films, monkeypatch,
         ({"dropout": 20}, "--dropout"),
         ({"dropout": math.nan}, "--dropout"),
         ({"trust": "central", "mergers": 2}, "go with --trust federated"),
-        ({"trust": "nobody"}, "central or federated"),
+        ({"trust": "nobody"}, "central, federated or local"),
     ],
 )
 def test_bad_options_spend_nothing(few, films, changes, cause):

@@ -4,30 +4,49 @@ import json
 import math
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
 from dp_accounting import get_sigma_gaussian
+from kinds import PAIRINGS, kinds_under, options_of
 from polars.testing import assert_frame_equal
 from safetensors import safe_open
 
 import hushrec
-from hushrec.models.registry import MODELS
 from hushrec.privacy import noise, selection
 from hushrec.trust import central
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 
-@pytest.fixture(scope="module", params=MODELS)
+SUMMING = [kind for kind in kinds_under("central") if not kind.values[0].randomises]
+
+
+def trainer(kind):
+    return lambda log, **options: hushrec.train(log, **options_of(kind) | {"epsilon": 8} | options)
+
+
+@pytest.fixture(scope="module", params=SUMMING)
 def train(request):
-    return lambda log, **options: hushrec.train(log, model=request.param, **{"epsilon": 8, "scale": (1, 5)} | options)
+    """Of the kinds that add noise to sums, and so can do without a list of items."""
+    return trainer(request.param)
 
 
-@pytest.fixture(scope="module", params=["central", "federated"])
-def model(request, train, ratings, films, seeded_noise):
-    return train(ratings, items=films, trust=request.param)
+@pytest.fixture(scope="module", params=PAIRINGS)
+def paired(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def pairing(paired):
+    return partial(trainer(paired[0]), trust=paired[1])
+
+
+@pytest.fixture(scope="module")
+def model(paired, pairing, ratings, crowd, films, seeded_noise):
+    return pairing(crowd if paired[0].randomises or paired[1] == "local" else ratings, items=films)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +109,7 @@ def test_reasons_are_the_persons_own_items(model, history):
     assert_frame_equal(lists.select(pl.exclude("^because.*$")), model.recommend(history))
     reasons = pl.concat(lists.select("user", item=f"because_{number}") for number in (1, 2, 3)).drop_nulls()
     assert reasons.join(history, on=["user", "item"], how="anti").is_empty()
-    assert reasons.is_empty() == (len(model.scorer.head) == 0)
+    assert reasons.is_empty() == (model.scorer.factors.size + model.scorer.neighbours.size == 0)
 
 
 def test_predictions_keep_order_and_cover_unknown_people_and_items(model, history):
@@ -202,6 +221,14 @@ def test_tiny_logs_give_a_finite_model(train, ratings, epsilon, rows, items):
     assert trained.predict(log, log)["prediction"].is_finite().all()
 
 
-def test_too_small_a_population_is_said(train, model, ratings, films):
-    assert "too small" in str(train(ratings.head(500), epsilon=0.3, items=films).privacy)
+@pytest.mark.parametrize("epsilon", [0.001, 1, 1e6, math.inf])
+@pytest.mark.parametrize(("rows", "items"), [(1, 1), (40, 5), (2000, 160)])
+def test_tiny_logs_give_a_finite_model_under_any_trust(pairing, ratings, epsilon, rows, items):
+    log = ratings.head(rows).with_columns(pl.col("item") % items)
+    pairing(log, epsilon=epsilon, items=range(items), output="model")
+    assert hushrec.load("model").predict(log, log)["prediction"].is_finite().all()
+
+
+def test_too_small_a_population_is_said(pairing, model, ratings, films):
+    assert "too small" in str(pairing(ratings.head(500), epsilon=0.3, items=films).privacy)
     assert "too small" not in str(model.privacy)

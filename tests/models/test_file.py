@@ -8,7 +8,6 @@ from safetensors.numpy import save_file
 
 import hushrec
 from hushrec.models import file
-from hushrec.models.registry import MODELS
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -19,7 +18,7 @@ def saved(tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["topn", "mf", "popular"])
 def test_models_of_format_1_give_the_answers_that_they_gave(name):
     expected = json.loads((FORMATS / "answers-1.json").read_text())[name]
     model = hushrec.load(FORMATS / f"{name}-1.safetensors")

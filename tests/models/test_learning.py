@@ -125,7 +125,7 @@ def test_mf_stays_on_the_scale_when_everyone_rates_the_same_few_items(people, it
 
 
 def test_mf_treats_items_past_its_limit_as_unknown_ones(ratings, films, monkeypatch):
-    monkeypatch.setattr("hushrec.models.mf.coordinator._MOST_ITEMS", 50)
+    monkeypatch.setattr("hushrec.models.mf.solver.Solver.most_items", 50)
     model = hushrec.train(ratings, model="mf", epsilon=10, scale=(1, 5), items=films)
     assert len(model.scorer.head) == 50
     common, rare, unknown = model.predict({0: 5, 1: 1}, [8, 159, 999])["prediction"]

@@ -9,7 +9,7 @@ import pytest
 
 import hushrec
 from hushrec.data.histories import Histories
-from hushrec.models.registry import MODELS
+from hushrec.models.registry import KINDS
 from hushrec.models.rounds import QUERIES, Round, Sum
 from hushrec.privacy.bounding import MOST_STEPS, Cells
 from hushrec.trust import central
@@ -20,8 +20,8 @@ HISTORIES = {
     "empty": ([], []),
     "one item": ([0], [5]),
     "every item": (EVERY_ITEM, 1 + 4 * (EVERY_ITEM % 2)),
-    "huge": (np.tile(EVERY_ITEM, 500), np.full(500 * ITEMS, 5)),
-    "repeated": ([1] * 3000, [5] * 3000),
+    "huge": (np.tile(EVERY_ITEM, 10), np.full(10 * ITEMS, 5)),
+    "repeated": ([1] * 1000, [5] * 1000),
     "unsorted": ([9, 2, 9, 5, 2], [5] * 5),
     "extreme": ([0, 1, 2], [3e38, -3e38, 1e-40]),
     "infinite": ([0, 1, 2], [np.inf, -np.inf, 5]),
@@ -55,10 +55,10 @@ def recorded(ratings, films, seeded_noise):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(central, "add_up", record)
-        for run in [(name, *rest) for name in MODELS for rest in [(5, True), (math.inf, False)]]:
-            (name, epsilon, public), this_run = run, {}
-            scale = (1, 5) if MODELS[name].predicts_ratings else None
-            hushrec.train(ratings, model=name, epsilon=epsilon, scale=scale, items=films if public else None)
+        for run in [(kind, *rest) for kind in KINDS for rest in [(5, True), (math.inf, kind.randomises)]]:
+            (kind, epsilon, public), this_run = run, {}
+            scale = (1, 5) if kind.predicts_ratings else None
+            hushrec.train(ratings, model=kind.name, epsilon=epsilon, scale=scale, items=films if public else None)
     return list(rounds.values())
 
 

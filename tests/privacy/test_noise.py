@@ -11,10 +11,11 @@ import sys
 import numpy as np
 import opendp.prelude as dp
 import pytest
+from kinds import options_of
 from scipy import stats
 
 import hushrec
-from hushrec.models.registry import MODELS
+from hushrec.models.registry import KINDS
 from hushrec.privacy import noise
 from hushrec.privacy.accounting import DELTA_RANGE, EPSILON_RANGE, Cost
 from hushrec.privacy.budget import Budget
@@ -79,10 +80,10 @@ def test_seeding_other_generators_does_not_repeat_the_noise():
     assert draw() != draw()
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.randomises])
 @pytest.mark.parametrize("items", [None, range(160)])
-def test_private_runs_differ(ratings, model, items):
-    runs = (hushrec.train(ratings, model=model, epsilon=5, items=items, scale=(1, 5)) for _ in range(2))
+def test_private_runs_differ(ratings, kind, items):
+    runs = (hushrec.train(ratings, epsilon=5, items=items, **options_of(kind)) for _ in range(2))
     first, second = (set(run.scorer.popularity) for run in runs)
     assert len(first & second) < len(first) / 4
 

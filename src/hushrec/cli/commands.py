@@ -53,7 +53,9 @@ def inspect(*, model: str, json: bool) -> None:
     if json:
         print_json(facts)
     else:
-        factors = f"{facts['items_with_factors']:,} with factors of rank {facts['rank']}"
+        count = facts["neighbours_per_item"]
+        each = f"{count} neighbours" if count else f"factors of rank {facts['rank']}"
+        factors = f"{facts['items_with_factors']:,} with {each}"
         print_text(f"{model}: {facts['model']}, {len(facts['items']):,} items, {factors}.\n\n{loaded.privacy}")
 
 

@@ -4,6 +4,10 @@ from argparse import ArgumentParser, _SubParsersAction
 
 from hushrec import defaults
 
+_MODELS_HELP = (
+    "topn (likes or clicks; the default), mf (ratings), popular or bloom; or als, knn or perturbed, which learn"
+    " ratings if given --scale"
+)
 COLLUDERS_HELP = f"how many of the server and the mergers may collude (default: {defaults.COLLUDERS})"
 
 
@@ -16,7 +20,7 @@ def add_training(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a CSV, TSV, :: or Parquet log: user, item, and perhaps rating and timestamp")
     add_recipe(parser, "the public list of items, and titles; without it only common items are named")
-    add("--trust", default=defaults.TRUST, help="central (the default), or federated, simulated on this machine")
+    add("--trust", default=defaults.TRUST, help="central (the default); or federated or local, which are simulated")
     add("--mergers", type=int, metavar="M", help=f"federated: how many mergers (default: {defaults.MERGERS})")
     add("--colluders", type=int, metavar="T", help=f"federated: {COLLUDERS_HELP}")
     add("--dropout", type=float, metavar="SHARE", help="federated: the share of devices missing from each round")
@@ -26,12 +30,13 @@ def add_training(parser: ArgumentParser) -> None:
 def add_recipe(parser: ArgumentParser, items: str) -> None:
     add = parser.add_argument
     add("--epsilon", type=float, required=True, metavar="E", help="the budget: 1 is strict, 10 loose, inf not private")
-    add("--model", default=defaults.MODEL, help="topn (likes or clicks; the default), mf (ratings) or popular")
+    add("--model", default=defaults.MODEL, help=_MODELS_HELP)
     add("--delta", type=float, default=defaults.DELTA, metavar="D", help="the guarantee's delta (default: %(default)g)")
     add("--items", metavar="FILE", help=items)
-    add("--scale", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the rating scale, which mf needs")
+    add("--scale", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the rating scale, for learning ratings")
     add("--unrated", type=float, metavar="R", help="a rating that means that none was given")
     add("--min-rating", type=float, metavar="R", help="the least rating that is a like (default: the upper ratings)")
+    add("--bits", type=int, metavar="B", help=f"bloom: the size of a filter (default: {defaults.BITS})")
 
 
 def add_history(parser: ArgumentParser) -> None:

@@ -49,8 +49,14 @@ class Histories(NamedTuple):
 
     def of(self, people: NDArray[np.bool_]) -> "Histories":
         """Only some of the people."""
+        if people.all():
+            return self
         theirs = self.where(people[self.owners()])
         return theirs._replace(starts=np.append(theirs.starts[:-1][people], len(theirs.items)))
+
+    def with_empty(self, count: int) -> "Histories":
+        """With that many more people, who have no rows."""
+        return self._replace(starts=np.pad(self.starts, (0, count), "edge"))
 
     def renumbered(self, positions: NDArray[np.int32], unrated: float | None = None) -> "Histories":
         """Move to another catalogue in the same order, in which an item at position -1 does not exist."""

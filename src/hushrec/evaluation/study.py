@@ -14,6 +14,7 @@ from hushrec.data.tables import Source
 from hushrec.errors import InputError
 from hushrec.evaluation.metrics import ranking_metrics, rating_metrics
 from hushrec.evaluation.splits import Split, split_log
+from hushrec.fitting import fit
 from hushrec.models import ranking
 from hushrec.models.likes import is_like, min_rating_of
 from hushrec.models.model import Model, check_length
@@ -62,6 +63,7 @@ def evaluate(
     scale: tuple[float, float] | None = None,
     unrated: float | None = None,
     min_rating: float | None = None,
+    bits: int | None = None,
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
@@ -74,17 +76,19 @@ def evaluate(
     recipe = Recipe.checked(
         epsilon=epsilon,
         model=model,
-        federation=simulated(trust, mergers, colluders, dropout),
+        devices=simulated(trust, mergers, colluders, dropout),
         delta=delta,
         items=items,
         scale=scale,
         unrated=unrated,
         min_rating=min_rating,
+        bits=bits,
         encoding=encoding,
     )
     check_length(n)
     log = read(data, columns=columns, encoding=encoding)
     recipe.check(log)
+    recipe.say_people_needed(len(log.users), log.origin.name)
     parts, rates = split_log(log, split), recipe.kind.predicts_ratings
     people, results = _score_ratings(recipe, parts) if rates else _score_lists(recipe, parts, n)
     return Evaluation(model, recipe.cost.epsilon, recipe.cost.delta, split, people, None if rates else n, results)
@@ -92,10 +96,10 @@ def evaluate(
 
 def _fitted(recipe: Recipe, log: Log) -> dict[str, Model]:
     _notes.info("Training with epsilon %g, and then with no privacy.", recipe.cost.epsilon)
-    private = recipe.fit(log, masks=False)
+    private = fit(recipe, log, masks=False)
     for warning in private.privacy.warnings:
         _notes.warning(warning)
-    return {"private": private, "no_privacy": recipe.without_privacy().fit(log)}
+    return {"private": private, "no_privacy": fit(recipe.without_privacy(), log)}
 
 
 def _score_lists(recipe: Recipe, parts: Split, n: int) -> tuple[int, Results]:
@@ -109,7 +113,7 @@ def _score_lists(recipe: Recipe, parts: Split, n: int) -> tuple[int, Results]:
     wanted = wanted.of(scored)
 
     models = _fitted(recipe, parts.train)
-    models["popularity"] = replace(recipe.without_privacy(), kind=Popular).fit(parts.train)
+    models["popularity"] = fit(replace(recipe.without_privacy(), kind=Popular), parts.train)
     results = {}
     for name, model in models.items():
         histories = parts.history.whole_histories(model.catalogue, recipe.unrated).of(scored)

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from hushrec.errors import ProtocolError
 from hushrec.fed.wire import Finished, Nothing
-from hushrec.trust.federated.messages import Duty, encode
+from hushrec.trust.federated.messages import Duty
+from hushrec.trust.messages import encode
 
 LONGEST_WAIT = 25.0
 
@@ -16,30 +17,29 @@ LONGEST_WAIT = 25.0
 class Board:
     def __init__(self) -> None:
         self.finished = False
-        self._call: bytes | None = None
         self._duties: dict[int, tuple[bytes, asyncio.Future[bytes]]] = {}
         self._volunteers: Counter[int] = Counter()
         self._changed = asyncio.Event()
 
-    def post(self, call: bytes | None) -> None:
-        self._call = call
-        self._wake()
+    def wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
 
     def finish(self) -> None:
         self.finished = True
-        self._wake()
+        self.wake()
 
     def volunteers(self) -> list[int]:
         """The devices that are waiting now, and are willing to be mergers."""
         self._volunteers = +self._volunteers
         return list(self._volunteers)
 
-    async def news(self, device: int, wants_call: Callable[[], bool], *, volunteers: bool, wait: bool) -> bytes:
+    async def news(self, device: int, call: Callable[[], bytes | None], *, volunteers: bool, wait: bool) -> bytes:
         self._volunteers[device] += volunteers
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LONGEST_WAIT):
-                    while (news := self._news(device, wants_call)) is None and wait:
+                    while (news := self._news(device, call)) is None and wait:
                         await self._changed.wait()
             return news or encode(Nothing())
         finally:
@@ -48,7 +48,7 @@ class Board:
     async def delegate(self, device: int, duty: Duty, seconds: float) -> bytes:
         answer = asyncio.get_running_loop().create_future()
         self._duties[device] = encode(duty), answer
-        self._wake()
+        self.wake()
         try:
             return await asyncio.wait_for(answer, seconds)
         except TimeoutError as error:
@@ -66,13 +66,9 @@ class Board:
         if self.awaits(device, ticket):
             self._duties.pop(device)[1].set_result(answer)
 
-    def _news(self, device: int, wants_call: Callable[[], bool]) -> bytes | None:
+    def _news(self, device: int, call: Callable[[], bytes | None]) -> bytes | None:
         if device in self._duties:
             return self._duties[device][0]
         if self.finished:
             return encode(Finished())
-        return self._call if self._call is not None and wants_call() else None
-
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+        return call()

@@ -5,8 +5,10 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from hushrec import defaults
@@ -19,14 +21,17 @@ from hushrec.fed.consent import Consent
 from hushrec.fed.merger import Merger
 from hushrec.fed.outbox import Outbox
 from hushrec.fed.purse import Purse
-from hushrec.fed.reporting import Reporter, on_scale, wait_until
+from hushrec.fed.reporting import Answers, Reporter, on_scale, wait_until
 from hushrec.fed.wire import Finished, News, Nothing, Run
 from hushrec.models.model import Model, load
 from hushrec.options import check_seconds
 from hushrec.privacy.ledger import Balance
 from hushrec.state import claim
 from hushrec.trust.federated import device
-from hushrec.trust.federated.messages import Call, Duty, decode
+from hushrec.trust.federated.messages import Call, Duty
+from hushrec.trust.local import device as local
+from hushrec.trust.local.questions import Poll
+from hushrec.trust.messages import decode
 from hushrec.web.calling import Caller, Refusal, trusting_file
 
 _THINKING_PART = 0.75  # of the delay. The rest hides the time that masking and storing take
@@ -46,7 +51,8 @@ class Client:
         state: Place,
         server: str,
         epsilon: float,
-        delta: float = defaults.DELTA,
+        delta: float | None = None,
+        trust: str = "federated",
         token: str | None = None,
         merger: Sequence[str] = (),
         accept_elected: bool = False,
@@ -56,11 +62,11 @@ class Client:
         patience: float = defaults.PATIENCE,
     ) -> None:
         check_seconds(delay=delay, patience=patience)
-        self._consent, trusted = Consent.checked(merger, accept_elected, colluders), trusting_file(ca)
+        self._consent, trusted = Consent.checked(trust, merger, accept_elected, colluders), trusting_file(ca)
         self._server, self._patience, self._delay = Caller(server, "", trusted, patience), patience, delay
         claim(state, "device")
         self._outbox, self._token = Outbox(state), token and token.strip()
-        self._purse = Purse(self._outbox, epsilon, delta)
+        self._purse = Purse(self._outbox, epsilon, delta, trust)
         self._merger = Merger(state) if accept_elected else None
         self._model_path = self._outbox.path.with_name("model.safetensors")
         self._reporter: Reporter | None = None
@@ -135,6 +141,9 @@ class Client:
             if isinstance(news, Call):
                 self._report(news, log)
                 query["seen"] = news.terms.digest.hex()
+            elif isinstance(news, Poll):
+                self._answer(news, log)
+                query["seen"] = news.digest.hex()
             elif not isinstance(news, Nothing):
                 self._server.send("PUT", f"/duties/{hashlib.sha256(message).hexdigest()}", self._perform(news))
             elif not wait:
@@ -150,28 +159,59 @@ class Client:
             if not self._purse.affords(terms):
                 _notes.warning("Round %d is refused: it is past this device's --epsilon, over all runs.", terms.number)
                 return
-            reporter.rehearse(terms, current)
-            started, delay = time.monotonic(), self._delay * reporter.stretch(terms)
-            words = reporter.vector_by(started + _THINKING_PART * delay, terms, current, log)
+            answers, work = partial(device.vectors, terms, current), terms.length * (len(terms.mergers) + 2)
+            words, due = self._in_time(reporter, answers, device.silence(terms), work, log)
             self._outbox.keep(terms, device.upload(terms, words))
-            due = started + delay
         if (message := self._outbox.message(terms)) is None:
             _notes.warning("Round %d is refused: this device has answered a round of that number.", terms.number)
             return
-        self._purse.pay(terms, reporter.run.model, message)
+        self._purse.pay(terms, reporter.run.model, hashlib.sha256(message).digest())
+        self._send(f"Round {terms.number}", terms.digest, message, due)
+
+    def _answer(self, poll: Poll, log: Log) -> None:
+        """Likewise. A question that was answered before, in any run, gets the same report at no new charge."""
+        self._consent.check_trust("local")
+        reporter, question, due, report = self._reporter_for(poll.run), poll.question, -math.inf, None
+        key = reporter.key_of(question)
+        if self._outbox.question_of(poll.run) is None and self._outbox.report(key) is None:
+            current = local.round_of(question, len(reporter.catalogue))
+            if not self._purse.affords(question):
+                refusal = "A question of epsilon %g is refused: it is past this device's --epsilon, over all runs."
+                _notes.warning(refusal, question.epsilon)
+                return
+            answers, work = partial(local.reports, question, current), 4 * question.randomiser.length
+            drawn, due = self._in_time(reporter, answers, local.blank_report(question), work, log)
+            report = drawn.tobytes()
+        self._outbox.keep_report(poll.run, key, report)
+        if self._outbox.question_of(poll.run) != key or (report := self._outbox.report(key)) is None:
+            _notes.warning("A question is refused: this device has answered another in this run.")
+            return
+        self._purse.pay(question, reporter.run.model, key)
+        self._send("This run's one report", poll.digest, report, due)
+
+    def _in_time(
+        self, reporter: Reporter, answers: Answers, blank: np.ndarray, work: int, log: Log
+    ) -> tuple[np.ndarray, float]:
+        """The device's answer, and the moment at which to send it."""
+        reporter.rehearse(answers)
+        started, delay = time.monotonic(), self._delay * reporter.stretch(work)
+        return reporter.answer_by(started + _THINKING_PART * delay, answers, blank, log), started + delay
+
+    def _send(self, name: str, digest: bytes, message: bytes, due: float) -> None:
         wait_until(due)
         try:
-            self._server.send("PUT", f"/uploads/{terms.digest.hex()}", message)
-            _notes.info("Round %d: sent %s bytes.", terms.number, f"{len(message):,}")
+            self._server.send("PUT", f"/uploads/{digest.hex()}", message)
+            _notes.info("%s: sent %s bytes.", name, f"{len(message):,}")
         except Refusal as refusal:
             if refusal.status != 409:
                 raise
-            _notes.warning("Round %d stays charged, but may not count. %s", terms.number, refusal)
+            _notes.warning("%s stays charged, but may not count. %s", name, refusal)
 
     def _reporter_for(self, run: bytes) -> Reporter:
         if self._reporter is None or self._reporter.run.id != run:
             self._reporter = Reporter(decode(self._server.send("GET", "/run"), Run))
-            self._purse.compare(self._reporter.run)
+            if self._consent.trust == "federated":
+                self._purse.compare(self._reporter.run)
         return self._reporter
 
     def _perform(self, duty: Duty) -> bytes:

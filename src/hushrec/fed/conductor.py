@@ -5,38 +5,21 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from hushrec.errors import InputError, ProtocolError
+from hushrec.errors import ProtocolError
 from hushrec.fed.board import Board
 from hushrec.fed.journal import Entry, Journal, Stage
+from hushrec.fed.pace import SECONDS_BETWEEN_NOTES, SPOOL_BYTES, Pace, another_version
 from hushrec.fed.panels import Panel
-from hushrec.fed.roster import Roster
 from hushrec.models.scorer import Arrays
 from hushrec.privacy import merging
 from hushrec.privacy.terms import Terms
 from hushrec.trust.federated.course import Course, room_for
-from hushrec.trust.federated.messages import Duty, Introduce, Merge, Vet, encode, open_upload, words_in
+from hushrec.trust.federated.messages import Duty, Introduce, Merge, Vet, most_upload_bytes, open_upload, words_in
+from hushrec.trust.messages import encode
 from hushrec.web.calling import Refusal
 
-_SPOOL_BYTES = 2**26
-_SECONDS_BETWEEN_NOTES = 10.0
 _notes = logging.getLogger("hushrec")
-
-
-@dataclass(frozen=True)
-class Pace:
-    """A round closes once every device has reported, or its deadline has passed and a quorum has."""
-
-    roster: Roster
-    deadline: float
-    min_devices: int | None
-
-    def quorum(self) -> int:
-        return self.min_devices or max(math.ceil(self.roster.size() / 2), 1)
-
-    def is_due(self, reports: int, seconds: float) -> bool:
-        return reports >= self.quorum() and (seconds >= self.deadline or reports >= self.roster.size())
 
 
 class Conductor:
@@ -47,6 +30,7 @@ class Conductor:
     ) -> None:
         self.run = run
         self._journal, self._board, self._panel, self._pace, self._charge = journal, board, panel, pace, charge
+        self._posted: bytes | None = None
         self._take_uploads(journal.open_entry(run))  # devices that were cut off send again at once
 
     async def conduct(self, course: Course[Arrays]) -> Arrays:
@@ -67,23 +51,27 @@ class Conductor:
                 course.advance(merging.read(entry.call.terms, entry.total, entry.reporters))
         return course.result
 
-    def wants_report(self, device: int, seen: str) -> bool:
-        entry = self.open
-        return entry is not None and entry.call.terms.digest.hex() != seen and not self._has_reported(entry, device)
+    def call_for(self, device: int, seen: str) -> bytes | None:
+        entry = self._open
+        is_news = entry is not None and entry.call.terms.digest.hex() != seen and not self._has_reported(entry, device)
+        return self._posted if is_news else None
 
-    def receive(self, device: int, message: bytes) -> None:
-        entry = self.open_round()
+    def most_bytes(self, digest: str) -> int:
+        return most_upload_bytes(self._open_round(digest).call.terms)
+
+    def receive(self, device: int, digest: str, message: bytes) -> None:
+        entry = self._open_round(digest)
         if self._reports >= entry.call.terms.most_devices:
             raise Refusal(409, "The round is full.")
         self._reports += self._journal.accept(entry, device, *open_upload(entry.call.terms, message))
 
-    def open_round(self) -> Entry:
-        if self.open is None:
-            raise Refusal(409, "No round is open.")
-        return self.open
+    def _open_round(self, digest: str) -> Entry:
+        if self._open is None or self._open.call.terms.digest.hex() != digest:
+            raise Refusal(409, "That round is not open.")
+        return self._open
 
     def _take_uploads(self, entry: Entry | None) -> None:
-        self.open = entry
+        self._open = entry
         self._reports = 0 if entry is None else entry.reporters + len(self._journal.spooled(entry))
 
     def _has_reported(self, entry: Entry, device: int) -> bool:
@@ -96,10 +84,7 @@ class Conductor:
             return self._journal.begin(call, list(mergers.values()))
         stored = entry.call.terms
         if not _ask_alike(stored, course.call(stored.mergers, stored.most_devices).terms):
-            raise InputError(
-                "This run was begun by a hushrec whose model asks other rounds. Finish it with that version, or"
-                " begin a new run with --run NAME."
-            )
+            raise another_version()
         return entry
 
     async def _finished(self, entry: Entry) -> Entry:
@@ -123,22 +108,23 @@ class Conductor:
     async def _gathered(self, entry: Entry) -> Entry:
         self._take_uploads(entry)
         await self._ask_each(entry, [Introduce()] * len(entry.holders))  # before more devices pay for the round
-        self._board.post(encode(entry.call))
+        self._posted = encode(entry.call)
+        self._board.wake()
         opened = spoke = time.monotonic()
         while True:
             await asyncio.sleep(0.1)
             seconds, spooled = time.monotonic() - opened, (self._reports - entry.reporters) * entry.total.nbytes
-            if self._pace.is_due(self._reports, seconds) or spooled >= _SPOOL_BYTES:
+            if self._pace.is_due(self._reports, seconds) or spooled >= SPOOL_BYTES:
                 entry = await self._folded(entry)
             if self._pace.is_due(entry.reporters, seconds):
                 return entry
-            if time.monotonic() - spoke >= _SECONDS_BETWEEN_NOTES:
+            if time.monotonic() - spoke >= SECONDS_BETWEEN_NOTES:
                 spoke, counts = time.monotonic(), (self._reports, self._pace.roster.size(), self._pace.quorum())
                 _notes.info("Round %d: %d of %d devices; it needs %d.", entry.call.terms.number, *counts)
 
     def _closed(self, entry: Entry, stage: Stage) -> Entry:
         self._take_uploads(None)
-        self._board.post(None)
+        self._posted = None
         return self._journal.save(entry._replace(stage=stage))
 
     async def _folded(self, entry: Entry) -> Entry:

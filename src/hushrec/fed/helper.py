@@ -15,7 +15,8 @@ from hushrec.fed.merger import Merger
 from hushrec.fed.wire import Card
 from hushrec.state import claim
 from hushrec.threads import in_background
-from hushrec.trust.federated.messages import Duty, decode
+from hushrec.trust.federated.messages import Duty
+from hushrec.trust.messages import decode
 from hushrec.web.calling import MOST_BYTES, Refusal
 from hushrec.web.listening import Listener, answer, body_of, has_token
 

@@ -2,14 +2,15 @@
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hushrec.errors import InputError
 from hushrec.state import EXCLUSIVE, State
-from hushrec.trust.federated.messages import Call, decode, encode, words_in
+from hushrec.trust.federated.messages import Call, words_in
+from hushrec.trust.messages import decode, encode
 from hushrec.web.calling import Refusal
 
 Stage = Literal["open", "closed", "summed", "lost"]
@@ -47,15 +48,18 @@ class Journal(State):
         " PRIMARY KEY (round, device))",
     )
 
-    def run_id(self, name: str, options: Mapping[str, object]) -> bytes:
-        """That of the run with this name, which is begun if it is new."""
+    def run_id(self, name: str, options: Mapping[str, object], has_answers: Callable[[bytes], object]) -> bytes:
+        """That of the run with this name, which is begun if it is new. Its options may change until it has a round,
+        or `has_answers` elsewhere.
+        """
         given = json.dumps(options)
         with self.transaction() as database:
-            unbegun = "DELETE FROM runs WHERE name = ? AND options != ? AND id NOT IN (SELECT run FROM rounds)"
-            database.execute(unbegun, (name, given))
+            altered = "SELECT id FROM runs WHERE name = ? AND options != ? AND id NOT IN (SELECT run FROM rounds)"
+            if (row := self.row(altered, name, given)) and not has_answers(row[0]):
+                database.execute("DELETE FROM runs WHERE name = ?", (name,))
             database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", (name, secrets.token_bytes(32), given))
         run, stored = self.row("SELECT id, options FROM runs WHERE name = ?", name)
-        changed = [f"{key} {value}" for key, value in json.loads(stored).items() if json.loads(given)[key] != value]
+        changed = [f"{key} {value}" for key, value in json.loads(stored).items() if json.loads(given).get(key) != value]
         if changed:
             raise InputError(
                 f"The run {name!r} in {self.path.parent} was begun with {' and '.join(changed)}. Repeat its options to"

@@ -9,7 +9,8 @@ from hushrec.data.output import Place
 from hushrec.errors import ProtocolError
 from hushrec.privacy import merging
 from hushrec.state import EXCLUSIVE, State
-from hushrec.trust.federated.messages import Duty, Introduce, Merge, Vet, encode
+from hushrec.trust.federated.messages import Duty, Introduce, Merge, Vet
+from hushrec.trust.messages import encode
 
 _ANSWERS_KEPT = 32  # older rounds are remembered only as answered
 

@@ -10,7 +10,10 @@ from hushrec.state import State
 
 
 class Outbox(State):
-    """A device makes one message for a round, ever. A second would be hidden by the same noise as the first."""
+    """A device makes one message for a round, ever. A second would be hidden by the same noise as the first.
+
+    Under local trust a run has one round for it, of number 0, and the report is kept for ever, by its question.
+    """
 
     name = "device"
     schema = (
@@ -48,10 +51,24 @@ class Outbox(State):
         """Unless the round has a message already. Earlier rounds are then remembered only as answered."""
         with self.transaction() as database:
             if not self.has_answered(terms):
-                database.execute("UPDATE messages SET message = NULL WHERE message IS NOT NULL")
+                database.execute("UPDATE messages SET message = NULL WHERE message IS NOT NULL AND number > 0")
                 values = terms.run, terms.number, terms.digest, message
                 database.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", values)
 
     def message(self, terms: Terms) -> bytes | None:
         row = self.row("SELECT message FROM messages WHERE terms = ?", terms.digest)
+        return row and row[0]
+
+    def question_of(self, run: bytes) -> bytes | None:
+        row = self.row("SELECT terms FROM messages WHERE (run, number) = (?, 0)", run)
+        return row and row[0]
+
+    def keep_report(self, run: bytes, question: bytes, report: bytes | None) -> None:
+        """Unless the run has an answer already. A question's first report stays its only one."""
+        with self.transaction() as database:
+            values = run, question, report if self.report(question) is None else None
+            database.execute("INSERT OR IGNORE INTO messages VALUES (?, 0, ?, ?)", values)
+
+    def report(self, question: bytes) -> bytes | None:
+        row = self.row("SELECT message FROM messages WHERE (terms, number) = (?, 0) AND message IS NOT NULL", question)
         return row and row[0]

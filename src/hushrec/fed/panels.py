@@ -12,7 +12,8 @@ from hushrec.fed.board import Board
 from hushrec.fed.wire import Card
 from hushrec.privacy.merging import is_public_key
 from hushrec.threads import in_background
-from hushrec.trust.federated.messages import Duty, Introduce, answer_bytes, encode
+from hushrec.trust.federated.messages import Duty, Introduce, answer_bytes
+from hushrec.trust.messages import encode
 from hushrec.web.calling import SILENCE_SECONDS, Caller, trusting
 
 _ROLL_CALL_SECONDS = 5.0

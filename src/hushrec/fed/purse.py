@@ -1,39 +1,46 @@
 """A device's own ledger, which it charges for each round by that round's terms."""
 
-import hashlib
 import logging
 import math
 
+from hushrec.defaults import DELTA
 from hushrec.fed.outbox import Outbox
 from hushrec.fed.wire import Run
-from hushrec.privacy.accounting import Cost
+from hushrec.privacy.accounting import EPSILON_RANGE, Cost
 from hushrec.privacy.cap import Cap
 from hushrec.privacy.ledger import Balance, Ledger
 from hushrec.privacy.terms import Terms
+from hushrec.trust.local.questions import Question
 
 _notes = logging.getLogger("hushrec")
 
 
 class Purse:
-    def __init__(self, outbox: Outbox, epsilon: float, delta: float) -> None:
-        limit = Cost.gaussian(epsilon, delta)
-        self._ledger = Ledger.in_folder(outbox.path.parent, has_spent=outbox.has_answered_any())
+    def __init__(self, outbox: Outbox, epsilon: float, delta: float | None, trust: str) -> None:
+        self._ledger, self._trust = Ledger.in_folder(outbox.path.parent, has_spent=outbox.has_answered_any()), trust
+        if delta is None:  # with no delta, pure epsilons add, which is far cheaper
+            delta = 0.0 if trust == "local" and self._ledger.pure_epsilon() < math.inf else DELTA
+        limit = Cost.gaussian(epsilon, DELTA if trust == "local" and delta == 0 else delta)
         self._delta = limit.delta
         if epsilon < math.inf:
-            self._ledger.set_cap(Cap(limit.epsilon, limit.delta))
+            self._ledger.set_cap(Cap(limit.epsilon, delta))
         elif self.balance().cap is None:
             _notes.warning("NOT PRIVATE: with --epsilon inf, this device answers whatever the server asks.")
 
     def balance(self) -> Balance:
         return self._ledger.balance()
 
-    def affords(self, terms: Terms) -> bool:
-        return self._ledger.admits(Cost.of_releases(terms.mu_squared, self._delta))
+    def _price(self, asked: Terms | Question) -> Cost:
+        if isinstance(asked, Question):
+            return Cost.pure(max(asked.epsilon, EPSILON_RANGE[0]))
+        return Cost.of_releases(asked.mu_squared, self._delta)
 
-    def pay(self, terms: Terms, model: str, message: bytes) -> None:
-        """The same message is charged once, however often it is sent."""
-        cost = Cost.of_releases(terms.mu_squared, self._delta)
-        self._ledger.charge(cost, model, "federated", receipt=hashlib.sha256(message).digest())
+    def affords(self, asked: Terms | Question) -> bool:
+        return self._ledger.admits(self._price(asked))
+
+    def pay(self, asked: Terms | Question, model: str, receipt: bytes) -> None:
+        """The `receipt` names a message, which is charged once, however often it is sent."""
+        self._ledger.charge(self._price(asked), model, self._trust, receipt=receipt)
 
     def compare(self, run: Run) -> None:
         """Tell the owner what the server says that it will ask. Nothing rests on that."""

@@ -1,8 +1,9 @@
-"""A device's own vector, ready at a time that is fixed beforehand, whatever its history is."""
+"""A device's own answer, ready at a time that is fixed beforehand, whatever its history is."""
 
+import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.errors import ProtocolError
 from hushrec.fed.wire import Run
-from hushrec.models.registry import MODELS
-from hushrec.models.rounds import Round
-from hushrec.privacy.terms import Terms
+from hushrec.models.registry import MODELS, model_named
 from hushrec.threads import in_background
-from hushrec.trust.federated import device
+from hushrec.trust.local.questions import Question
+from hushrec.trust.messages import encode
+
+Answers = Callable[[Histories], Iterator[np.ndarray]]  # for each person
 
 _USUAL_WORK = 2**22
 _notes = logging.getLogger("hushrec")
@@ -31,34 +33,41 @@ class Reporter:
             raise ProtocolError(f"The server's run is refused: {error}.") from error
         self._said: set[str] = set()
 
-    def stretch(self, terms: Terms) -> float:
-        """How many times the usual delay a round gets. It grows with the round, or a vast one would overrun it."""
-        return max((terms.length * (len(terms.mergers) + 2) + 16 * len(self.catalogue)) / _USUAL_WORK, 1.0)
+    def key_of(self, question: Question) -> bytes:
+        """Names the question together with how a history is read for it."""
+        return hashlib.sha256(encode([question, self.run.items, self.run.scale, self.run.unrated])).digest()
 
-    def rehearse(self, terms: Terms, current: Round) -> None:
+    def stretch(self, work: int) -> float:
+        """How many times the usual delay a round gets. It grows with the round, or a vast one would overrun it."""
+        return max((work + 16 * len(self.catalogue)) / _USUAL_WORK, 1.0)
+
+    def rehearse(self, answers: Answers) -> None:
         """Compile the query, which can take seconds, on somebody made up, before the clock starts."""
         stand_in = Histories(np.array([0, 3]), np.zeros(3, np.int32), np.array([np.nan, 1, 1], np.float32))
-        stand_in = stand_in.rated().renumbered(np.zeros(1, np.int32))
-        next(device.vectors(terms, current, stand_in))
+        next(answers(stand_in.rated().renumbered(np.zeros(1, np.int32))))
 
-    def vector_by(self, due: float, terms: Terms, current: Round, log: Log) -> np.ndarray:
-        """Returns when the clock reaches `due`: with zeros, if the work has failed or has not ended."""
-        work = in_background(self._vector, due, terms, current, log)
+    def answer_by(self, due: float, answers: Answers, blank: np.ndarray, log: Log) -> np.ndarray:
+        """Returns when the clock reaches `due`: with `blank`, if the work has failed or has not ended."""
+        work = in_background(self._answer, due, answers, blank, log)
         wait_until(due)
-        return work.result() if work.done() and work.exception() is None else device.silence(terms)
+        return work.result() if work.done() and work.exception() is None else blank
 
-    def _vector(self, due: float, terms: Terms, current: Round, log: Log) -> np.ndarray:
+    def _answer(self, due: float, answers: Answers, blank: np.ndarray, log: Log) -> np.ndarray:
         """The owner is told of trouble from this thread, so that telling them takes none of the sender's time."""
         log = on_scale(log, self.run.scale, self.run.unrated, self._say_once)
         history = log.histories(self.catalogue, self.run.unrated)
         if not len(history.items):
-            self._say_once("The history has none of the run's items, so this device sends zeros. Ids match as text.")
-        elif not log.has_ratings and self.run.model in MODELS and MODELS[self.run.model].predicts_ratings:
+            self._say_once("The history has none of the run's items, so it counts as empty. Ids match as text.")
+        elif not log.has_ratings and self._needs_ratings():
             self._say_once("The history has no ratings, which this run's model needs.")
-        words = next(device.vectors(terms, current, history), None)
+        answer = next(answers(history), blank)
         if time.monotonic() > due:
-            self._say_once("A round took longer than --delay allows, so this device sent zeros in it.")
-        return device.silence(terms) if words is None else words.copy()  # every page touched, whatever was written
+            self._say_once("A round took longer than --delay allows, so this device answered as if it had no history.")
+        return answer.copy()  # every page touched, whatever was written
+
+    def _needs_ratings(self) -> bool:
+        name, scale = self.run.model, self.run.scale
+        return name in MODELS and model_named(name, has_scale=scale is not None).predicts_ratings
 
     def _say_once(self, note: str) -> None:
         if note not in self._said:

@@ -24,6 +24,9 @@ class Roster(State):
     def size(self) -> int:
         return self.row("SELECT count(*) FROM devices")[0]
 
+    def devices(self) -> list[int]:
+        return [row[0] for row in self.rows("SELECT id FROM devices")]
+
     def issue(self, count: int) -> list[str]:
         with self.transaction() as database:
             check_whole("-n", count, MOST_DEVICES - self.size())

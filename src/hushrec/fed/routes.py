@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Protocol
 
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from hushrec.fed.board import Board
-from hushrec.fed.conductor import Conductor
 from hushrec.fed.roster import Roster
 from hushrec.fed.wire import Run
 from hushrec.privacy.terms import MOST_VALUES
-from hushrec.trust.federated.messages import encode, most_upload_bytes
+from hushrec.trust.messages import encode
 from hushrec.web.calling import Refusal
 from hushrec.web.listening import answer, bearer, body_of
 from hushrec.web.rates import RateLimit
@@ -25,7 +25,18 @@ _CREDENTIAL_LENGTH = 64
 Handler = Callable[[Request, int], Awaitable[Response]]
 
 
-def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: Path) -> list[Route]:
+class Collector(Protocol):
+    """Whoever asks for uploads and takes them. A `digest` names what an upload answers."""
+
+    def call_for(self, device: int, seen: str) -> bytes | None:
+        """What the device should answer now, unless that has the digest that it has `seen`."""
+
+    def most_bytes(self, digest: str) -> int: ...
+
+    def receive(self, device: int, digest: str, message: bytes) -> None: ...
+
+
+def routes(run: Run, roster: Roster, board: Board, collector: Collector, model: Path) -> list[Route]:
     folder, described = model.parent, encode(run)
     limit = RateLimit(_MOST_REQUESTS_A_MINUTE, _MOST_REQUESTS_AT_ONCE)
 
@@ -50,16 +61,11 @@ def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: 
     async def news(request: Request, device: int) -> Response:
         asked = request.query_params
         flags = {flag: asked.get(flag) == "1" for flag in ("volunteers", "wait")}
-        return answer(await board.news(device, lambda: conductor.wants_report(device, asked.get("seen", "")), **flags))
+        return answer(await board.news(device, lambda: collector.call_for(device, asked.get("seen", "")), **flags))
 
     async def upload(request: Request, device: int) -> Response:
-        terms = conductor.open_round().call.terms
-        if request.path_params["terms"] != terms.digest.hex():
-            raise Refusal(409, "That round is not open.")
-        message = await body_of(request, most_upload_bytes(terms), folder)
-        if conductor.open_round().call.terms != terms:
-            raise Refusal(409, "That round has closed.")
-        conductor.receive(device, message)
+        digest = request.path_params["digest"]
+        collector.receive(device, digest, await body_of(request, collector.most_bytes(digest), folder))
         return answer()
 
     async def settle(request: Request, device: int) -> Response:
@@ -76,7 +82,7 @@ def routes(run: Run, roster: Roster, board: Board, conductor: Conductor, model: 
         Route("/enrolment", enrol, methods=["PUT"]),
         for_devices("GET", "/run", describe),
         for_devices("GET", "/news", news),
-        for_devices("PUT", "/uploads/{terms}", upload),
+        for_devices("PUT", "/uploads/{digest}", upload),
         for_devices("PUT", "/duties/{ticket}", settle),
         for_devices("GET", "/model", download),
     ]

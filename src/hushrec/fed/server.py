@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -15,11 +15,14 @@ from hushrec.data.output import Place, check_writable
 from hushrec.data.tables import Source, is_path
 from hushrec.errors import InputError
 from hushrec.fed.board import Board
-from hushrec.fed.conductor import Conductor, Pace
+from hushrec.fed.conductor import Conductor
 from hushrec.fed.journal import Journal
+from hushrec.fed.pace import Pace
 from hushrec.fed.panels import Elected, Panel, Pinned
+from hushrec.fed.pollster import Pollster
 from hushrec.fed.roster import Roster
-from hushrec.fed.routes import routes
+from hushrec.fed.routes import Collector, routes
+from hushrec.fed.tallies import Tallies
 from hushrec.fed.wire import MOST_DEVICES, Run, read_card
 from hushrec.models.model import Model, load
 from hushrec.options import check_seconds, check_whole
@@ -30,9 +33,12 @@ from hushrec.state import claim
 from hushrec.threads import workers
 from hushrec.trust.federated.course import Course
 from hushrec.trust.federated.federation import Federation
-from hushrec.trust.federated.messages import encode
+from hushrec.trust.local import course as local
+from hushrec.trust.local.setting import Local
+from hushrec.trust.messages import encode
 from hushrec.web.listening import Listener
 
+_PERSON = "the server's list of enrolled devices"
 _notes = logging.getLogger("hushrec")
 
 
@@ -42,6 +48,7 @@ def fed_server(
     output: Place,
     epsilon: float,
     items: Source,
+    trust: str = "federated",
     merger: Sequence[Place] = (),
     elect: int | None = None,
     colluders: int = defaults.COLLUDERS,
@@ -50,6 +57,7 @@ def fed_server(
     scale: tuple[float, float] | None = None,
     unrated: float | None = None,
     min_rating: float | None = None,
+    bits: int | None = None,
     encoding: str = defaults.ENCODING,
     ledger: Place | None = None,
     run: str = defaults.RUN,
@@ -65,24 +73,24 @@ def fed_server(
 ) -> Model:
     """Begin or resume the named run, save its model, and then hand that to devices for `linger` seconds.
 
-    `merger` lists the cards of pinned mergers. The ledger is charged once, before the first noise is drawn.
+    `merger` lists the cards of pinned mergers. The ledger is charged once, before it keeps anything noisy.
     """
     card_paths = [merger] if isinstance(merger, str | Path) else list(merger)
     cards = [read_card(path) for path in card_paths]
-    if bool(cards) == (elect is not None):
-        raise InputError("Give either --merger with each pinned merger's card.json, or --elect with a number.")
-    federation = Federation("elected", elect, colluders) if elect else Federation("pinned", len(cards), colluders)
+    devices = _devices(trust, len(cards), elect, colluders, epsilon)
     recipe = Recipe.checked(
         epsilon=epsilon,
         model=model,
-        federation=federation,
+        devices=devices,
         delta=delta,
         items=items,
         scale=scale,
         unrated=unrated,
         min_rating=min_rating,
+        bits=bits,
         encoding=encoding,
     )
+    pinned = Pinned(cards, patience) if cards else None
     check_seconds(deadline=deadline, patience=patience)
     check_whole("--min-devices", 1 if min_devices is None else min_devices, MOST_DEVICES)
     if not linger >= 0:
@@ -91,25 +99,35 @@ def fed_server(
     accounts, board = Ledger(ledger), Board()
     with ExitStack() as stack:
         journal, roster = stack.enter_context(closing(Journal(state))), stack.enter_context(closing(Roster(state)))
+        tallies = stack.enter_context(closing(Tallies(state)))
         folder, pace = journal.path.parent, Pace(roster, deadline, min_devices)
         check_writable(output, [accounts.path, *filter(is_path, (items, tls_cert, tls_key, *card_paths))])  # type: ignore[list-item]
-        panel: Panel = Pinned(cards, patience) if cards else Elected(board, federation.mergers, pace.quorum, deadline)
-        described = _described(recipe, journal, run)
+        described = _described(recipe, journal, tallies, run)
         saved = folder / f"{described.id.hex()[:16]}.safetensors"
         accounts.check(recipe.cost, receipt=described.id)
         charge = partial(accounts.charge, recipe.cost, model, recipe.trust, receipt=described.id)
-        conductor = Conductor(described.id, journal, board, panel, pace, charge)
+        collector: Collector
+        train: Callable[[], Awaitable[Model]]
+        if isinstance(devices, Local):
+            people = tallies.people(described.id, roster.size())
+            if people < (min_devices or 1):
+                raise InputError(
+                    "A local run divides the devices into groups when it begins, so their tokens come first, and"
+                    " no fewer than --min-devices. `hushrec fed tokens` issues them."
+                )
+            collector = Pollster(described.id, tallies, board, pace, charge)
+            train = partial(_poll, recipe, collector, people)
+        else:
+            panel: Panel = pinned or Elected(board, devices.mergers, pace.quorum, deadline)
+            collector = Conductor(described.id, journal, board, panel, pace, charge)
+            train = partial(_federate, recipe, devices, collector, panel, pace)
         listener = stack.enter_context(closing(Listener(folder, host, port, url, tls_cert, tls_key)))
 
         async def work() -> Model:
             if saved.exists():
                 _notes.info("The run %r had finished. Another name in --run begins a new one.", run)
             else:
-                if roster.size() < (needed := max(pace.quorum(), elect or 1)):
-                    _notes.warning("Too few tokens: a round needs %d. `hushrec fed tokens` issues more.", needed)
-                if cards:
-                    await panel.convene()  # a wrong card must not cost a resumed run its open round
-                await _train(recipe, federation, conductor, saved)
+                (await train()).save(saved)
             trained = replace(load(saved), balance=accounts.balance())
             trained.save(output)
             board.finish()
@@ -117,14 +135,30 @@ def fed_server(
             await asyncio.sleep(linger)
             return trained
 
-        return listener.serve(routes(described, roster, board, conductor, saved), work)
+        return listener.serve(routes(described, roster, board, collector, saved), work)
 
 
-def _described(recipe: Recipe, journal: Journal, name: str) -> Run:
+def _devices(trust: str, cards: int, elect: int | None, colluders: int, epsilon: float) -> Federation | Local:
+    if trust == "federated":
+        if bool(cards) == (elect is not None):
+            raise InputError(
+                "Give either --merger with each pinned merger's card.json, or --elect with a number. --trust local"
+                " needs neither."
+            )
+        return Federation("elected", elect, colluders) if elect else Federation("pinned", cards, colluders)
+    if trust != "local":
+        raise InputError(f"A server's --trust must be federated or local, not {trust!r}.")
+    if (cards, elect, colluders) != (0, None, defaults.COLLUDERS):
+        raise InputError("--trust local has no mergers. Leave out --merger, --elect and --colluders.")
+    if epsilon == math.inf:
+        raise InputError("With --trust local and --epsilon inf, devices would send their histories as they are.")
+    return Local(simulated=False)
+
+
+def _described(recipe: Recipe, journal: Journal, tallies: Tallies, name: str) -> Run:
     assert recipe.catalogue is not None
-    assert recipe.federation is not None
-    ids, federation = recipe.catalogue.ids.to_list(), recipe.federation
-    options = {
+    ids, devices = recipe.catalogue.ids.to_list(), recipe.devices
+    options: dict[str, object] = {
         "--model": recipe.kind.name,
         "--epsilon": recipe.cost.epsilon,
         "--delta": recipe.cost.delta,
@@ -132,20 +166,34 @@ def _described(recipe: Recipe, journal: Journal, name: str) -> Run:
         "--scale": recipe.scale,
         "--unrated": recipe.unrated,
         "--min-rating": recipe.min_rating,
-        "--colluders": federation.colluders,
-        "mergers that were": f"{federation.mergers}, {federation.kind}",
+        "--bits": recipe.bits,
+        "--trust": recipe.trust,
     }
-    run = journal.run_id(name, options)
+    if isinstance(devices, Federation):
+        options |= {"--colluders": devices.colluders, "mergers that were": f"{devices.mergers}, {devices.kind}"}
+    run = journal.run_id(name, options, tallies.answers)
     return Run(run, recipe.kind.name, recipe.cost.mu_squared, ids, recipe.scale, recipe.unrated)
 
 
-async def _train(recipe: Recipe, federation: Federation, conductor: Conductor, saved: Path) -> None:
+async def _federate(recipe: Recipe, federation: Federation, conductor: Conductor, panel: Panel, pace: Pace) -> Model:
     assert recipe.catalogue is not None
-    budget = Budget(recipe.cost)
-    plan = recipe.plan(budget, has_ratings=True)  # only devices know, so a noisy sum has to say
+    if pace.roster.size() < (needed := max(pace.quorum(), federation.mergers * (federation.kind == "elected"))):
+        _notes.warning("Too few tokens: a round needs %d. `hushrec fed tokens` issues more.", needed)
+    if federation.kind == "pinned":
+        await panel.convene()  # a wrong card must not cost a resumed run its open round
+    plan, budget = recipe.plan(has_ratings=True), Budget(recipe.cost)  # only devices know, so a noisy sum has to say
     with workers(1):
         course = Course(recipe.kind.rounds(plan), budget, federation, conductor.run)
         arrays = await conductor.conduct(course)
     if course.lost:
         plan.warnings.append(f"Rounds lost, and asked again within the budget: {course.lost} of {course.calls}.")
-    recipe.model(arrays, recipe.catalogue, plan, budget, "the server's list of enrolled devices", None).save(saved)
+    return recipe.model(arrays, recipe.catalogue, plan, budget.shares, _PERSON)
+
+
+async def _poll(recipe: Recipe, pollster: Pollster, people: int) -> Model:
+    assert recipe.catalogue is not None
+    recipe.say_people_needed(people, "the list of tokens")
+    plan, course = recipe.plan_for_reports(True, recipe.cost.epsilon, people), local.Course(recipe.cost.epsilon, people)
+    with workers(1):
+        arrays = await pollster.conduct(course.steps(recipe.kind.rounds(plan)))
+    return recipe.model(arrays, recipe.catalogue, plan, course.shares, _PERSON)

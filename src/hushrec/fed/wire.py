@@ -8,7 +8,9 @@ from msgspec import DecodeError, Meta, Struct, json
 from hushrec.data.output import Place
 from hushrec.errors import InputError
 from hushrec.privacy.terms import Bytes32, Name
-from hushrec.trust.federated.messages import Call, Duty, Message
+from hushrec.trust.federated.messages import Call, Duty
+from hushrec.trust.local.questions import Poll
+from hushrec.trust.messages import Message
 
 MOST_DEVICES = 2**21
 Rating = Annotated[float, Meta(ge=-1e9, le=1e9)]
@@ -33,7 +35,7 @@ class Finished(Message, frozen=True):
     """The model is ready."""
 
 
-News = Call | Duty | Nothing | Finished
+News = Call | Poll | Duty | Nothing | Finished
 
 
 class Card(Struct, frozen=True):

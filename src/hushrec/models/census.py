@@ -38,15 +38,18 @@ class Choice(NamedTuple):
 def count_people(plan: Plan) -> Rounds[float]:
     sums = {"people": Sum(1, 1, plan.spend(0.005), "counting people")}
     people = max((yield Round(presence.__name__, {}, sums))["people"].values.item(), 1.0)
-    about = f"{float(f'{people:.2g}'):,.0f}"
-    plan.estimates.append(f"about {about} people")
-    if people * plan.mu < _LEAST_SIGNAL:
+    plan.estimates.append(f"about {roughly(people)} people")
+    if people * plan.mu < _LEAST_SIGNAL and not plan.randomised:  # such a run is judged before it starts
         plan.warnings.append(
             f"The population is too small for this budget, so the model is mostly noise. A noisy count gives about"
-            f" {about} people, and this epsilon needs at least {float(f'{_LEAST_SIGNAL / plan.mu:.2g}'):,.0f}."
+            f" {roughly(people)} people, and this epsilon needs at least {roughly(_LEAST_SIGNAL / plan.mu)}."
             " Use more people's data or a larger epsilon."
         )
     return people
+
+
+def roughly(count: float) -> str:
+    return f"{float(f'{count:.2g}'):,.0f}"
 
 
 def measure_popularity(plan: Plan, people: float, choice: Choice, least: float, most: float) -> Rounds[Reading]:
@@ -65,7 +68,8 @@ def measure_popularity(plan: Plan, people: float, choice: Choice, least: float, 
 
 def look_at_popularity(plan: Plan, choice: Choice, share: float) -> Rounds[Reading]:
     """A person with t items gives each 1 / sqrt(t)."""
-    sums = {"items": Sum(plan.items, 1, plan.spend(share), _SELECTION if plan.items is None else POPULARITY)}
+    purpose = _SELECTION if plan.items is None else POPULARITY
+    sums = {"items": Sum(plan.items, 1, plan.spend(share), purpose, of_sets=True)}
     values, sigma = (yield Round(*choice, sums))["items"]
     return Reading(values[:, 0], sigma)
 
@@ -86,6 +90,12 @@ def floored(popularity: Reading) -> NDArray[np.float64]:
 def most_popular(popularity: Reading, count: int) -> NDArray[np.intp]:
     """The positions of the leading items, in ascending order."""
     return np.sort(np.argsort(-popularity.values, kind="stable")[:count])
+
+
+def standing_out(popularity: Reading, mu: float, margin: float) -> int:
+    """How many of the leading items can be learnt together. Each one more adds noise, and takes of people's length."""
+    falling, noise = np.sort(popularity.values)[::-1], 1 / mu + 0.05  # with no privacy noise, chance remains
+    return int(np.sum(falling > margin * noise * np.sqrt(np.arange(1, len(falling) + 1))))
 
 
 def _is_clear(plan: Plan, popularity: Reading) -> bool:

@@ -22,7 +22,7 @@ from hushrec.data.tables import Source
 from hushrec.defaults import ENCODING, LIST_LENGTH
 from hushrec.errors import InputError
 from hushrec.models import file, ranking
-from hushrec.models.registry import model_named
+from hushrec.models.registry import MODELS, model_named
 from hushrec.models.scorer import Scorer
 from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.ledger import Balance
@@ -35,12 +35,14 @@ _notes = logging.getLogger("hushrec")
 
 @dataclass(frozen=True)
 class Traffic:
-    """What a federated run asks of one device that takes part in every round."""
+    """What a run asks of one device: in every round if it is federated, and in the largest report if it is local."""
 
     round_trips: int
     upload_bytes: int
 
     def __str__(self) -> str:
+        if self.round_trips == 1:
+            return f"A device sends one report, of at most {self.upload_bytes:,} bytes."
         return f"A device makes {self.round_trips} round trips and uploads {self.upload_bytes:,} bytes."
 
 
@@ -122,13 +124,13 @@ class Model:
     def predict(
         self, history: Source, pairs: Source, *, columns: Columns = None, encoding: str = ENCODING
     ) -> pl.DataFrame:
-        """For each row of `pairs`, in its order: user, item, prediction. Only `mf` predicts on a rating scale."""
+        """For each row of `pairs`, in its order: user, item, prediction. Top-N models give their ranking scores."""
         log = read_history(history, columns, encoding)
         asked = read_history(pairs, None if isinstance(pairs, Log) else columns, encoding, roles=("user", "item"))
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
             raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
         if not self.scorer.predicts_ratings:
-            _notes.warning("A %s model gives scores for ranking, not ratings. --model mf does.", self.scorer.name)
+            _notes.warning("This %s model gives scores for ranking, not ratings. --model mf does.", self.scorer.name)
         for one, other in ((asked, log), (log, asked)):
             if one.is_one_person and len(one) and len(other.users) > 1:
                 raise InputError(f"{one.origin.name} has no user column, but {other.origin.name} has several people.")
@@ -137,8 +139,7 @@ class Model:
         if len(log) and len(asked) and people.max() < 0:
             _notes.warning("Nobody in %s has a history in %s.", asked.origin.name, log.origin.name)
 
-        histories = self._histories(log)
-        with_stranger = histories._replace(starts=np.append(histories.starts, histories.starts[-1]))
+        with_stranger = self._histories(log).with_empty(1)
         users, items = asked.in_source_order()
         positions = self.catalogue.positions_or_end(asked.items.ids)
         scores = self.on_scale(ranking.pair_scores(self.scorer, with_stranger, people[users], positions[items]))
@@ -153,7 +154,7 @@ class Model:
             raise InputError(f"The model has no item {str(item)!r}. `hushrec inspect --json` lists its items.")
         found = ranking.neighbours(self.scorer, position)
         if found is None:
-            _notes.warning("The model has no factors for the item %r, so these are the popular items.", str(item))
+            _notes.warning("The model knows too little of the item %r, so these are the popular items.", str(item))
             found = np.arange(len(self.catalogue), dtype=np.int32), self.scorer.popularity
         candidates, scores = found
         best = np.argsort(-scores, kind="stable")
@@ -174,6 +175,7 @@ class Model:
             "unrated": self.unrated,
             "rank": self.scorer.factors.shape[1],
             "items_with_factors": len(self.scorer.head),
+            "neighbours_per_item": self.scorer.neighbours.shape[1],
             "items": self.catalogue.ids.to_list(),
         }
 
@@ -222,8 +224,11 @@ class Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file. It holds only arrays and JSON, so opening one runs no code, and it may come from anyone."""
     metadata, items, arrays = file.read(path)
+    if isinstance(name := metadata.get("model"), str) and name not in MODELS:
+        raise InputError(f"{path} holds a model, {name[:40]!r}, that this hushrec does not have. Upgrade to open it.")
     try:
-        kind, catalogue = model_named(metadata["model"]), Catalogue.checked(items["ids"], items["titles"])
+        kind = model_named(metadata["model"], has_scale=metadata["scale"] is not None)
+        catalogue = Catalogue.checked(items["ids"], items["titles"])
         privacy = msgspec.convert(metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])}, Statement)
         scale = None if metadata["scale"] is None else checked_scale(metadata["scale"])
         unrated = None if metadata["unrated"] is None else checked_rating("unrated", metadata["unrated"])

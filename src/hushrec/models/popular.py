@@ -11,6 +11,7 @@ from hushrec.models.scorer import Arrays, Scorer, Tastes, without_factors
 
 class Popular(Scorer):
     name = "popular"
+    reports_per_item, only_counts = 200, True
 
     @staticmethod
     def rounds(plan: Plan) -> Rounds[Arrays]:

@@ -1,15 +1,31 @@
-"""Every model, by name."""
+"""Every model. One that can learn both ratings and top-N is two kinds under one name."""
 
 from hushrec.errors import InputError
+from hushrec.models.als import AlsRatings, AlsTopN
+from hushrec.models.bloom import Bloom
+from hushrec.models.knn import KnnRatings, KnnTopN
 from hushrec.models.mf import MatrixFactorization
+from hushrec.models.perturbed import PerturbedRatings, PerturbedTopN
 from hushrec.models.popular import Popular
 from hushrec.models.scorer import Scorer
 from hushrec.models.topn import TopN
 
-MODELS: dict[str, type[Scorer]] = {kind.name: kind for kind in (TopN, MatrixFactorization, Popular)}
+KINDS: tuple[type[Scorer], ...] = (
+    TopN,
+    MatrixFactorization,
+    Popular,
+    PerturbedTopN,
+    PerturbedRatings,
+    AlsTopN,
+    AlsRatings,
+    KnnTopN,
+    KnnRatings,
+    Bloom,
+)
+MODELS = tuple(dict.fromkeys(kind.name for kind in KINDS))
 
 
-def model_named(name: str) -> type[Scorer]:
+def model_named(name: str, *, has_scale: bool) -> type[Scorer]:
     if name not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}, not {name!r}.")
-    return MODELS[name]
+    return max((kind for kind in KINDS if kind.name == name), key=lambda kind: kind.predicts_ratings == has_scale)

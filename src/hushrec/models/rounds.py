@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from hushrec.defaults import BITS
 from hushrec.privacy.bounding import Cells
 from hushrec.privacy.budget import Reading
 
@@ -32,12 +33,16 @@ class Sum(NamedTuple):
     `rows` is None for a row for each item of a catalogue that is not public. That sum selects the catalogue:
     its reading has a row for each survivor, and takes in the earlier such sums. From the next round that has
     no such sum, the catalogue is the last reading's survivors, in that order.
+
+    In a sum `of_sets`, what matters is which rows a person has, and each row's values add up to 1. A randomiser
+    may then count a sample of those rows, which is far less noisy than reporting a vector.
     """
 
     rows: int | None
     columns: int
     share: float
     purpose: str
+    of_sets: bool = False
 
 
 class Round(NamedTuple):
@@ -54,13 +59,19 @@ Rounds = Generator[Round, dict[str, Reading], Result]
 
 @dataclass
 class Plan:
-    """All that a coordinator knows beforehand, none of it read from the rows, and its notes for the statement."""
+    """All that a coordinator knows beforehand, none of it read from the rows, and its notes for the statement.
+
+    Where histories are `randomised` one by one, a share of the budget is a share of the people, each of whom sends
+    whole tables.
+    """
 
     mu: float
     items: int | None
     has_ratings: bool = False
     scale: tuple[float, float] | None = None
     min_rating: float | None = None
+    bits: int = BITS
+    randomised: bool = False
     unspent: float = 1.0
     estimates: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -17,7 +17,10 @@ _MOST_RANK = 1024
 class Tastes(NamedTuple):
     """A person's score for item j is `offset + gain * base[j] + sum(weights[i] * factors[i]) @ factors[j]`.
 
-    The sum is over the rows i of their history. `gain` is positive, or 0 if nothing useful is known of them.
+    In a model of neighbours, the last term is `sum(weights[i] * s[i, j]) / (1 + damping * sum(abs(s[i, j])))`, where
+    the similarity s[i, j] is 0 unless j is among the neighbours of i.
+
+    The sums are over the rows i of their history. `gain` is positive, or 0 if nothing useful is known of them.
     """
 
     offset: NDArray[np.float32]
@@ -26,22 +29,36 @@ class Tastes(NamedTuple):
 
 
 class Scorer(ABC):
-    """Every model has `popularity` and `base` for each item, and `factors` for the items at positions `head`."""
+    """Every model has `popularity` and `base` for each item, and `factors` for the items at positions `head`.
+
+    It may instead have `neighbours` for each of those, as ascending places in `head`, with their `similarities`.
+    """
 
     name: ClassVar[str]
     predicts_ratings: ClassVar[bool] = False
-    # The shapes of a model's own arrays, in which "head" stands for the length of `head`.
+    # The shapes of a model's own arrays, in which "head" is the length of `head`, and "neighbours" an item's number.
     own_arrays: ClassVar[dict[str, tuple[int | str, ...]]] = {}
+
+    # The trust settings that it cannot work under, each with the reason and the nearest choice that does work.
+    refusals: ClassVar[dict[str, str]] = {}
+    randomises: ClassVar[bool] = False  # each history, even for a curator
+    # How many randomised reports it needs for each item, at a variance of 1, and whether they are all of sets.
+    reports_per_item: ClassVar[float] = 2000
+    only_counts: ClassVar[bool] = False
+    damping: ClassVar[float] = 0.0
 
     unknown_base = 0.0  # the `base` of an item outside the catalogue
 
     def __init__(self, arrays: Arrays, items: int) -> None:
         self.arrays: Arrays = {
-            name: np.array(array, np.int32 if name == "head" else np.float32, order="C")
+            name: np.array(array, np.int32 if name in ("head", "neighbours") else np.float32, order="C")
             for name, array in arrays.items()
         }
         self.popularity, self.base = self.arrays["popularity"], self.arrays["base"]
         self.head, self.factors = self.arrays["head"], self.arrays["factors"]
+        self.neighbours, self.similarities = (np.zeros((len(self.head), 0), kind) for kind in (np.int32, np.float32))
+        if "neighbours" in self.own_arrays:
+            self.neighbours, self.similarities = self.arrays["neighbours"], self.arrays["similarities"]
         self._check(items)
         self.slots = slots_of(self.head, items + 1)  # the last is for items outside the catalogue
 
@@ -57,6 +74,7 @@ class Scorer(ABC):
     def _check(self, items: int) -> None:
         """Compiled loops trust these shapes, and a file may come from anywhere."""
         sizes = {"items": items, "head": len(self.head), "rank": self.factors.shape[-1]}
+        sizes["neighbours"] = self.neighbours.shape[-1]
         shapes = {"popularity": ("items",), "base": ("items",), "head": ("head",), "factors": ("head", "rank")}
         for name, shape in (shapes | self.own_arrays).items():
             if self.arrays[name].shape != tuple(sizes[size] if isinstance(size, str) else size for size in shape):
@@ -65,6 +83,8 @@ class Scorer(ABC):
                 raise ValueError(f"the array {name} is not finite")
         if sizes["rank"] > _MOST_RANK:
             raise ValueError("the array factors is too wide")
+        if np.any((self.neighbours < 0) | (self.neighbours >= len(self.head))):
+            raise ValueError("the array neighbours names an item outside the head")
         if np.any(np.diff(self.head, prepend=-1, append=items) <= 0):
             raise ValueError("the array head does not list distinct items in order")
 

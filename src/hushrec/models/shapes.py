@@ -1,12 +1,13 @@
 """The arrays that each query takes. A device checks them, since compiled loops do not check their indexes."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hushrec.models.rounds import Query
 
+MOST_BITS = 2**16
 _MOST_WIDTH = 128  # a person's work grows with its square
 
 
@@ -19,10 +20,12 @@ class Shape(NamedTuple):
 
 # For each item, its row in the arrays whose first size is `head`, or -1.
 SLOTS = Shape(np.int32, ("items",))
+BIT_SLOTS = Shape(np.int32, ("bits",))  # likewise, for each bit of a filter
 HEAD_WEIGHTS = Shape(np.float32, ("head",))
 HEAD_TABLE = Shape(np.float32, ("head", "width"))
 
 _TAKEN: dict[str, dict[str, Shape]] = {}
+GIVEN: dict[str, str] = {}
 
 
 def takes(**shapes: Shape) -> Callable[[Query], Query]:
@@ -30,6 +33,16 @@ def takes(**shapes: Shape) -> Callable[[Query], Query]:
 
     def declare(function: Query) -> Query:
         _TAKEN[function.__name__] = shapes
+        return function
+
+    return declare
+
+
+def gives(rows: Literal["pairs", "bits"]) -> Callable[[Query], Query]:
+    """Declare that a query's cells are for pairs of the head's items or for a filter's bits, and not for items."""
+
+    def declare(function: Query) -> Query:
+        GIVEN[function.__name__] = rows
         return function
 
     return declare
@@ -50,8 +63,10 @@ def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int, rows:
             raise ValueError(f"the array {name} has the wrong type or shape")
     if sizes.get("width", 1) > _MOST_WIDTH:
         raise ValueError(f"a table is wider than {_MOST_WIDTH}")
-    if not set(rows) <= {1, items, sizes.get("head", 1)}:
+    head = sizes.get("head", 1)
+    allowed = {"pairs": (1, head * (head - 1) // 2), "bits": range(MOST_BITS + 1), "items": (1, items, head)}
+    if not all(count in allowed[GIVEN.get(query, "items")] for count in rows):
         raise ValueError("a sum has the wrong number of rows")
-    for name in (name for name, shape in shapes.items() if shape is SLOTS):
-        if not np.array_equal(arrays[name][arrays[name] != -1], np.arange(sizes["head"])):
+    for name in (name for name, shape in shapes.items() if shape in (SLOTS, BIT_SLOTS)):
+        if not np.array_equal(arrays[name][arrays[name] != -1], np.arange(head)):
             raise ValueError(f"the array {name} does not name each row once, in order")

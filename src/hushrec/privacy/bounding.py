@@ -41,12 +41,34 @@ class Cells(NamedTuple):
         """Each person adds 1 to each of their rows, in a table of one column."""
         return cls(starts, rows, np.ones((len(rows), 1), np.float32))
 
+    def between(self, first: int, last: int) -> "Cells":
+        """Those of some of the people."""
+        own = slice(self.starts[first], self.starts[last])
+        return Cells(self.starts[first : last + 1] - self.starts[first], self.rows[own], self.values[own])
+
+    def check(self, columns: int) -> None:
+        if self.values.shape != (len(self.rows), columns) or self.starts[-1] > len(self.rows):
+            raise ValueError("the query's cells do not have the shape that its round declared")
+
 
 def add_bounded(total: NDArray[np.signedinteger], cells: Cells, steps: float) -> None:
     """Add each person's cells to `total`, at length at most 1, on a grid of `steps` to the unit."""
-    if cells.values.shape != (len(cells.rows), total.shape[1]) or cells.starts[-1] > len(cells.rows):
-        raise ValueError("the query's cells do not have the shape that its round declared")
+    cells.check(total.shape[1])
     _add_people(total, *cells, float(steps))
+
+
+def bounded_apart(cells: Cells, rows: int, columns: int) -> NDArray[np.int32]:
+    """What `add_bounded` would add for each person on the finest grid, as a row for each."""
+    cells.check(columns)
+    tables = np.zeros((len(cells.starts) - 1, rows, columns), np.int32)
+    _add_apart(tables, *cells, float(MOST_STEPS))
+    return tables.reshape(len(tables), rows * columns)
+
+
+@njit(cache=True, nogil=True)
+def _add_apart(tables: np.ndarray, starts: np.ndarray, rows: np.ndarray, values: np.ndarray, steps: float) -> None:
+    for person in range(len(tables)):
+        _add_people(tables[person], starts[person : person + 2], rows, values, steps)
 
 
 @njit(cache=True, nogil=True)

@@ -136,6 +136,10 @@ class Ledger:
             reason = "--epsilon inf is not private, and a ledger with a cap refuses it"
         elif cap.delta == 0 and cost.delta > 0:
             reason = "a cap with delta 0 takes pure-epsilon runs only"
+        elif cost.delta == 0:
+            reason = f"a pure run of epsilon {cost.epsilon:g} would exceed the cap"
+            if runs and cap.delta:
+                reason += ". Beside other runs such a run is dear, except under a cap with --delta 0"
         elif _fits(cap, runs, replace(cost, slack=0.0)):
             reason = "the cap has too little delta left for choosing items; give --items or a smaller --delta"
         else:

@@ -11,20 +11,23 @@ NOT_PRIVATE = "NOT PRIVATE: this model was trained with epsilon inf."
 _RELATIONS = {
     "central": "add or remove one person's whole history",
     "federated": "replace all that one person contributes by zeros",
+    "local": "swap one person's whole history for any other",
 }
 _OUTSIDERS = "Anyone who sees the model or other people's recommendations, whatever else they know."
 _CURATOR = "Not from whoever runs the training, who reads the log."
+_IN_GROUPS = "Each person is randomised once, so it is divided by dividing the people: "
 _INSIDERS = {
     "pinned": "Also {coalition}, even if they lie. The mergers were helpers whose keys the devices pinned.",
     "elected": "Also {coalition}, if the server held its elections honestly: the mergers were devices that it elected.",
     "simulated": "Not from whoever ran this simulation, who read the log. Its noise is that which would hold against"
     " {coalition}.",
+    "none": "Also {coalition}, even if it lies: each device randomised its own report.",
 }
 
 
 @dataclass(frozen=True)
 class Parties:
-    """The mergers of a federated run. Their `kind` is pinned, elected or simulated."""
+    """The mergers of a federated run. Their `kind` is pinned, elected or simulated, or in a real local run none."""
 
     kind: str
     mergers: int
@@ -35,6 +38,8 @@ class Parties:
             raise ValueError(f"there are no {self.kind} mergers")
 
     def __str__(self) -> str:
+        if not self.mergers:
+            return _INSIDERS[self.kind].format(coalition="the server")
         everyone = "the server and the " + ("merger" if self.mergers == 1 else f"{self.mergers} mergers")
         coalition = f"any one of {everyone}" if self.colluders == 1 else f"any {self.colluders} of {everyone} together"
         return _INSIDERS[self.kind].format(coalition=coalition)
@@ -83,8 +88,8 @@ class Statement:
         odds = f"{math.exp(self.epsilon):,.1f}" if self.epsilon < 14 else f"e^{self.epsilon:g}"
         guarantee = (
             f"Differential privacy with epsilon {self.epsilon:g} and delta {self.delta:g}: {self.relation}, and no"
-            f" outcome becomes more than {odds} times as likely, apart from a probability of {self.delta:g}."
-        )
+            f" outcome becomes more than {odds} times as likely"
+        ) + (f", apart from a probability of {self.delta:g}." if self.delta else ".")
         shares = [f"{share:.1%} on {purpose}" for purpose, share in self.shares.items()]
         if (unused := 1 - sum(self.shares.values())) > 1e-3:
             shares.append(f"{unused:.1%} charged but not used")
@@ -93,7 +98,7 @@ class Statement:
             ("From", f"{_OUTSIDERS} {self.parties or _CURATOR}"),
             ("Guarantee", guarantee),
             ("Public", f"Treated as known, and not protected: {'; '.join(self.public)}."),
-            ("Budget", "; ".join(shares) + "."),
+            ("Budget", ("" if self.delta else _IN_GROUPS) + "; ".join(shares) + "."),
         ]
 
 

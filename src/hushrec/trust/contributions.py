@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from hushrec.data.histories import Histories
 from hushrec.models.rounds import QUERIES, Round
+from hushrec.models.shapes import GIVEN
 from hushrec.privacy import selection
 from hushrec.privacy.bounding import Cells
 
@@ -12,6 +15,8 @@ BLOCK_VALUES = 2**19  # a block's cells stay in cache between the query and the 
 
 def spans(current: Round, histories: Histories, block_values: int = BLOCK_VALUES) -> Iterator[tuple[int, int]]:
     """Ranges of people whose cells come to about `block_values`."""
+    if GIVEN.get(current.query) == "pairs":
+        return histories._replace(starts=np.r_[0, np.cumsum(np.diff(histories.starts) ** 2 // 2)]).spans(block_values)
     width = max([4, *(part.columns for part in current.sums.values() if part.rows != 1)])
     return histories.spans(max(block_values // width, 1))
 

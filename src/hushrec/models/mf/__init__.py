@@ -7,6 +7,7 @@ import numpy as np
 from hushrec.data.histories import Histories
 from hushrec.models.mf import coordinator
 from hushrec.models.mf.people import fold_in
+from hushrec.models.mf.solver import Solver
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.scorer import Arrays, Scorer, Tastes
 
@@ -14,6 +15,7 @@ from hushrec.models.scorer import Arrays, Scorer, Tastes
 class MatrixFactorization(Scorer):
     name = "mf"
     predicts_ratings = True
+    reports_per_item = 1000
     # `ridge` is that of a person's bias, and that of their factors.
     own_arrays: ClassVar = {"mean": (1,), "ridge": (2,), "unknown_base": (1,)}
 
@@ -27,8 +29,7 @@ class MatrixFactorization(Scorer):
 
     @staticmethod
     def rounds(plan: Plan) -> Rounds[Arrays]:
-        assert plan.scale is not None
-        return coordinator.rounds(plan, *plan.scale)
+        return (yield from coordinator.rounds(plan, Solver())).arrays
 
     def tastes(self, block: Histories) -> Tastes:
         rated, mean = block.rated(), self.arrays["mean"]

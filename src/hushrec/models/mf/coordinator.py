@@ -4,10 +4,12 @@ Each round reads a gradient for every item. People's factors are whitened, so an
 number, the weight that it got, and a Newton step is a reading of the item with known noise.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.models.census import Choice, count_people, floored, measure_popularity, most_popular
+from hushrec.models.census import Choice, count_people, floored, measure_popularity, most_popular, standing_out
 from hushrec.models.mf.estimates import (
     FACTOR_SIZE,
     FadingAverage,
@@ -21,31 +23,52 @@ from hushrec.models.mf.estimates import (
 from hushrec.models.mf.items import ItemFilter, Matrix
 from hushrec.models.mf.people import FACTOR_MASS_PART, MASS_PART
 from hushrec.models.mf.queries import item_gradients, own_mean, rated_items
+from hushrec.models.mf.solver import Solver
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
 from hushrec.models.scorer import Arrays, slots_of, without_factors
 from hushrec.privacy.budget import Reading
 
-_MOST_ITEMS = 100_000  # rarer ones are treated as unknown, so that a vast catalogue costs no more
-_MOST_FACTORS = 16
+_LEAST_RANDOMISED = 200  # items. Such a report has values for all, so it takes only those that can be learnt
 _RARE_BOOST = 0.25  # people weigh an item by its popularity to the minus this
 _LONGEST_ROW = 2.0  # no item can move a usual person by more than the width of the scale
-_FACTOR_STEP = 0.83
 _SMALL_SUMS = "how widely ratings and people vary"
 
 
-def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
+class Learnt(NamedTuple):
+    """The arrays, and what a model that builds on them needs to know."""
+
+    arrays: Arrays
+    people: float
+    popularity: Reading
+    spreads: Spreads
+
+
+def rounds(plan: Plan, solver: Solver, part: float = 1.0) -> Rounds[Learnt]:
+    """The items get that `part` of what the opening rounds leave."""
+    assert plan.scale is not None
     yield from count_people(plan)
+    low, high = plan.scale
     half = (high - low) / 2
     people, centre = yield from _mean_rating(plan, (low + high) / 2, half)
     # Every item is asked about, so naming many is worth much of the budget.
     least, most = (0.02, 0.4) if plan.items is not None else (0.45, 0.6)
     popularity = yield from measure_popularity(plan, people, Choice(rated_items.__name__, {}), least, most)
-    head = most_popular(popularity, _MOST_ITEMS)
+    count = max(standing_out(popularity, plan.mu, 0.2), _LEAST_RANDOMISED) if plan.randomised else solver.most_items
+    head = most_popular(popularity, min(count, solver.most_items))
     public = {"centre": centre, "half": half, "slots": slots_of(head, len(popularity.values))}
     table, spreads = np.zeros((0, 1)), Spreads()
     if len(head):
-        table, spreads = yield from _item_table(plan, people, popularity, head, public)
-    plan.estimates.append(f"a mean rating of {centre:.3g}; factors of rank {table.shape[1] - 1}")
+        table, spreads = yield from _item_table(plan, solver, part, people, popularity, head, public)
+    return Learnt(arrays_of(plan, popularity, head, table, centre, half, spreads), people, popularity, spreads)
+
+
+def arrays_of(
+    plan: Plan, popularity: Reading, head: NDArray[np.intp], table: Matrix, centre: float, half: float, spreads: Spreads
+) -> Arrays:
+    """`table` has the bias and factors of each item of the `head`, in half-widths of the scale."""
+    plan.estimates.append(f"a mean rating of {centre:.3g}")
+    if table.shape[1] > 1:
+        plan.estimates.append(f"factors of rank {table.shape[1] - 1}")
     unknown = _unknown_bias(table[:, 0], floored(popularity)[head])
     biases = np.full(len(popularity.values), unknown)
     biases[head] = table[:, 0]
@@ -59,17 +82,28 @@ def rounds(plan: Plan, low: float, high: float) -> Rounds[Arrays]:
     }
 
 
+def shrunk_mean(total: float, count: float, sigma: float) -> float:
+    """Of values from -1 to 1, shrunk toward 0 by the noise in both sums."""
+    count = max(count, sigma, 1.0)
+    return float(np.clip(total * count / (count**2 + 8 * sigma**2), -1, 1))
+
+
 def _mean_rating(plan: Plan, middle: float, half: float) -> Rounds[tuple[float, float]]:
     """How many people rated, and the mean of their means, shrunk toward the middle by its noise."""
     sums = {"mean": Sum(1, 2, plan.spend(0.01), "the mean rating")}
     values, sigma = (yield Round(own_mean.__name__, {"centre": middle, "half": half}, sums))["mean"]
     count, total = values[0] * np.sqrt(2)
-    people = max(count, sigma, 1.0)
-    return people, middle + half * float(np.clip(total * people / (people**2 + 8 * sigma**2), -1, 1))
+    return max(count, sigma, 1.0), middle + half * shrunk_mean(total, count, sigma)
 
 
 def _item_table(
-    plan: Plan, people: float, popularity: Reading, head: NDArray[np.intp], public: dict[str, object]
+    plan: Plan,
+    solver: Solver,
+    part: float,
+    people: float,
+    popularity: Reading,
+    head: NDArray[np.intp],
+    public: dict[str, object],
 ) -> Rounds[tuple[Matrix, Spreads]]:
     root_length, typical = shape_of_histories(popularity, people)
     popularity = Reading(popularity.values[head], popularity.sigma)
@@ -77,15 +111,15 @@ def _item_table(
     signal = float(np.clip(typical * plan.mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
     # Even with no noise, factors need several ratings each, and several items each among those that people rate.
     affordable = min(5.5 * np.sqrt(signal), typical * root_length / 4, people * root_length / typical / 3)
-    rank = int(np.clip(round(affordable), 1, _MOST_FACTORS))
-    shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, 12)))
+    rank = min(max(round(affordable), 1), solver.most_factors)
+    shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, solver.most_rounds)))
     weights = (size / max(typical, size.min())) ** -_RARE_BOOST
     clear, length = np.maximum(popularity.values - popularity.sigma, 0) + 1e-9, 2 * root_length**2
     public = public | {"weights": weights.astype(np.float32), "long_history": length}
 
     items, masses, spreads_so_far = ItemFilter(size, rank), FadingAverage(0.7), FadingAverage(0.5)
     table, spreads = np.zeros((len(size), 1)), Spreads()
-    for number, share in enumerate(shares * plan.unspent / shares.sum()):
+    for number, share in enumerate(shares * (part * plan.unspent) / shares.sum()):
         if number == 1:
             table = np.c_[table, _first_factors(table[:, 0], items.features[:, 1], size, rank) * spreads.residual]
         width, ridge = table.shape[1], spreads.ridge(table.shape[1] - 1)
@@ -109,7 +143,7 @@ def _item_table(
             "moments": Sum(1, width**2, plan.spend(0.01 * share), _SMALL_SUMS),
             "spreads": Sum(1, 4, plan.spend(0.03 * share), _SMALL_SUMS),
         }
-        readings = yield Round(item_gradients.__name__, public | state, sums)
+        readings = yield solver.asking(Round(item_gradients.__name__, public | state, sums), size, people)
 
         gradient, sigma = readings["gradient"]
         spreads = estimate_spreads(spreads_so_far.add(readings["spreads"], share), people)
@@ -124,12 +158,11 @@ def _item_table(
             expected = mass * np.sum(root[1:, 1:] ** 2) / (width - 1)
             measured = Reading(gradient[:, width + 1] / FACTOR_MASS_PART, sigma / FACTOR_MASS_PART)
             curvature[:, 1:] *= relative_mass(measured, expected)[:, None]
-        step, inverse = np.r_[1, [_FACTOR_STEP] * (width - 1)] / curvature, np.linalg.inv(root)
+        position, inverse = table / whitening @ root, np.asarray(np.linalg.inv(root), np.float64)
+        move, step = solver.solve(readings, position, gradient[:, :width] @ inverse, curvature, inverse)
         chance = (spreads.variance / (size * root_length))[:, None] * curvature[:, :1] / curvature
         noise = (sigma * step) ** 2 * np.sum(inverse**2, axis=0)
-        table = items.update(
-            table / whitening @ root + step * (gradient[:, :width] @ inverse), noise, chance, spreads.residual
-        )
+        table = items.update(position + move, noise, chance, spreads.residual)
         table[:, 1:] *= _unwhitening(_variances(table[:, 1:], clear), spreads.ridge(1)[1] / length)
         table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True) / _LONGEST_ROW, 1)
     return table, spreads

@@ -1,5 +1,7 @@
 """Each person's side of the `mf` rounds. Ratings are measured from `centre`, in half-widths of the scale."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -11,6 +13,13 @@ from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, SLOTS, Shape, takes
 from hushrec.privacy.bounding import Cells
 
 MOMENT_WEIGHT = 0.5  # the constant beside a person's factors, whose square counts the people behind the moments
+GRADIENT_ARRAYS = {
+    "slots": SLOTS,
+    "table": HEAD_TABLE,
+    "ridge": Shape(np.float64, ("width",)),
+    "weights": HEAD_WEIGHTS,
+    "whitening": Shape(np.float32, ("width",)),
+}
 
 
 @query
@@ -28,14 +37,12 @@ def own_mean(block: Histories, centre: float, half: float) -> dict[str, Cells]:
 
 
 @query
-@takes(
-    slots=SLOTS,
-    table=HEAD_TABLE,
-    ridge=Shape(np.float64, ("width",)),
-    weights=HEAD_WEIGHTS,
-    whitening=Shape(np.float32, ("width",)),
-)
-def item_gradients(
+@takes(**GRADIENT_ARRAYS)
+def item_gradients(block: Histories, **public: Any) -> dict[str, Cells]:
+    return factors_and_gradients(block, **public)[1]
+
+
+def factors_and_gradients(
     block: Histories,
     centre: float,
     half: float,
@@ -47,17 +54,24 @@ def item_gradients(
     factor_bound: float,
     long_history: float,
     **tuning: float,
-) -> dict[str, Cells]:
-    """The gradient for the person's items, the second moments of their factors, and their spreads."""
-    own = block._replace(items=slots[block.items])
-    rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
-    ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
-    cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, **tuning)
-    return {
+) -> tuple[NDArray[np.float32], dict[str, Cells]]:
+    """A person's whitened factors; and the gradient for their items, those factors' moments, and their spreads."""
+    rated = ratings_among(block, centre, half, slots)
+    cells, factors, spreads = gradients(
+        rated.starts, rated.items, rated.ratings, table, ridge, weights, whitening, **tuning
+    )
+    return factors, {
         "gradient": Cells(rated.starts, rated.items, cells),
         "moments": Cells.dense(_moments(factors, np.diff(rated.starts) / long_history, factor_bound)),
         "spreads": Cells.dense(spreads),
     }
+
+
+def ratings_among(block: Histories, centre: float, half: float, slots: NDArray[np.int32]) -> Histories:
+    """Each person's ratings of the head, by their places in it."""
+    own = block._replace(items=slots[block.items])
+    rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
+    return rated._replace(ratings=(rated.ratings - np.float32(centre)) / np.float32(half))
 
 
 @njit(cache=True, nogil=True)

@@ -8,7 +8,8 @@ from hushrec.data.histories import Histories
 from hushrec.models.likes import is_like
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.scorer import Arrays, Scorer, Tastes
-from hushrec.models.topn import coordinator
+from hushrec.models.topn.coordinator import find_axes, find_popular
+from hushrec.models.topn.head import Reader
 
 
 class TopN(Scorer):
@@ -22,7 +23,8 @@ class TopN(Scorer):
 
     @staticmethod
     def rounds(plan: Plan) -> Rounds[Arrays]:
-        return coordinator.rounds(plan)
+        people, popular = yield from find_popular(plan)
+        return (yield from find_axes(plan, people, popular, Reader())).arrays(plan)
 
     def tastes(self, block: Histories) -> Tastes:
         slots = np.where(is_like(block, self.arrays["min_rating"].item()), self.slots[block.items], -1)

@@ -10,9 +10,11 @@ from hushrec.models.rounds import query
 from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, SLOTS, takes
 from hushrec.privacy.bounding import Cells
 
+CO_LIKE_ARRAYS = {"slots": SLOTS, "weights": HEAD_WEIGHTS, "chances": HEAD_WEIGHTS, "probes": HEAD_TABLE}
+
 
 @query
-@takes(slots=SLOTS, weights=HEAD_WEIGHTS, chances=HEAD_WEIGHTS, probes=HEAD_TABLE)
+@takes(**CO_LIKE_ARRAYS)
 def co_likes(
     block: Histories,
     min_rating: float,
@@ -27,14 +29,19 @@ def co_likes(
     Column 0 of `probes` is zero. That column takes `popularity_part` of the squared length and the rest take
     the remainder, so that everyone uses their whole unit length.
     """
-    own = block._replace(items=slots[block.items])
-    own = own.where(is_like(block, min_rating) & (own.items >= 0))
-    values = _cells(own.starts, own.items, weights, chances, probes, popularity_part)
+    own = likes_among(block, min_rating, slots)
+    values = taste_cells(own.starts, own.items, weights, chances, probes, popularity_part)
     return {"co_likes": Cells(own.starts, own.items, values)}
 
 
+def likes_among(block: Histories, min_rating: float, slots: NDArray[np.int32]) -> Histories:
+    """Each person's likes in the head, by their places in it."""
+    own = block._replace(items=slots[block.items])
+    return own.where(is_like(block, min_rating) & (own.items >= 0))
+
+
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def _cells(
+def taste_cells(
     starts: np.ndarray, items: np.ndarray, weights: np.ndarray, chances: np.ndarray, probes: np.ndarray, part: float
 ) -> np.ndarray:
     width = probes.shape[1]

@@ -9,7 +9,8 @@ from hushrec.models.rounds import Result, Rounds
 from hushrec.privacy.budget import Budget, Reading
 from hushrec.privacy.terms import Table, Terms, choose_grid
 from hushrec.trust.federated.federation import Federation
-from hushrec.trust.federated.messages import Call, pack
+from hushrec.trust.federated.messages import Call
+from hushrec.trust.messages import pack
 
 _USUAL_DEVICES = 2**16
 _LEAST_SCALE = 0.1

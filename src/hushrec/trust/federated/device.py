@@ -6,32 +6,22 @@ import numpy as np
 
 from hushrec.data.histories import Histories
 from hushrec.errors import ProtocolError
-from hushrec.models.registry import MODELS as MODELS  # importing the models registers their queries
-from hushrec.models.rounds import QUERIES, Round, Sum
-from hushrec.models.shapes import check_arrays
+from hushrec.models.rounds import Round
 from hushrec.privacy import merging
 from hushrec.privacy.bounding import Cells, add_bounded
 from hushrec.privacy.terms import Terms
-from hushrec.trust.contributions import ask, contributions, spans
-from hushrec.trust.federated.messages import Call, Upload, encode
+from hushrec.trust.checking import checked_round
+from hushrec.trust.contributions import contributions, spans
+from hushrec.trust.federated.messages import Call, Upload
+from hushrec.trust.messages import encode
 
 
 def question(call: Call, items: int) -> Round:
     """The round that a call asks for. Whether it is refused depends on the call alone, and on no history."""
-    terms, values = call.terms, call.values()
-    if terms.query not in QUERIES:
-        raise ProtocolError(f"This hushrec has no query {terms.query}. Use the server's version.")
+    terms = call.terms
     if not all(map(merging.is_public_key, terms.mergers)):
         raise ProtocolError("The round names a merger whose key is not a key.")
-    arrays = {name: value for name, value in values.items() if value.ndim}
-    sums = {table.name: Sum(table.rows, table.columns, 0.0, "") for table in terms.tables}
-    try:
-        check_arrays(terms.query, arrays, items, (table.rows for table in terms.tables))
-        current = Round(terms.query, {n: v if v.ndim else float(v) for n, v in values.items()}, sums)
-        _bounded(terms, ask(current, Histories.nobody()), 0, 0)
-    except Exception as error:
-        raise ProtocolError(f"The round does not fit the query {terms.query}: {error!r}.") from error
-    return current
+    return checked_round(terms.query, call.values(), {t.name: (t.rows, t.columns) for t in terms.tables}, items)
 
 
 def vectors(terms: Terms, current: Round, histories: Histories) -> Iterator[np.ndarray]:
@@ -42,7 +32,7 @@ def vectors(terms: Terms, current: Round, histories: Histories) -> Iterator[np.n
                 yield silence(terms)
             else:
                 people = len(cells[terms.tables[0].name].starts) - 1
-                yield from (_bounded(terms, cells, person, person + 1) for person in range(people))
+                yield from (_bounded(terms, cells, person) for person in range(people))
 
 
 def silence(terms: Terms) -> np.ndarray:
@@ -55,9 +45,9 @@ def upload(terms: Terms, words: np.ndarray) -> bytes:
     return encode(Upload(terms.digest, seals, words.data.cast("B")))
 
 
-def _bounded(terms: Terms, cells: dict[str, Cells], first: int, last: int) -> np.ndarray:
+def _bounded(terms: Terms, cells: dict[str, Cells], person: int) -> np.ndarray:
     words = silence(terms)
     for table, part in terms.tabulated(words):
         starts, rows, values = cells[table.name]
-        add_bounded(part, Cells(starts[first : last + 1], rows, values), table.steps)
+        add_bounded(part, Cells(starts[person : person + 2], rows, values), table.steps)
     return words

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal
+from typing import ClassVar, Literal
 
 from hushrec.errors import InputError
 from hushrec.options import check_whole
@@ -19,6 +19,7 @@ _HELD_BACK = 0.15
 class Federation:
     """`dropout` is the share of devices that a simulation leaves out of each round."""
 
+    trust: ClassVar[str] = "federated"
     kind: Literal["pinned", "elected", "simulated"]
     mergers: int
     colluders: int

@@ -1,26 +1,19 @@
-"""What the parties of a round send each other, and its encoding: MessagePack, with arrays as safetensors."""
+"""What the parties of a round send each other."""
 
 import hashlib
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import numpy as np
-from msgspec import DecodeError, Meta, Struct, msgpack
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from msgspec import Meta
 
 from hushrec.errors import ProtocolError
 from hushrec.privacy.merging import SEAL_BYTES
 from hushrec.privacy.terms import Bytes32, Terms
+from hushrec.trust.messages import Message, decode, unpack
 
 Seal = Annotated[bytes, Meta(min_length=SEAL_BYTES, max_length=SEAL_BYTES)]
-Kind = TypeVar("Kind")
 
 _ENVELOPE_BYTES = 128
-
-
-class Message(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
-    pass
 
 
 class Call(Message, frozen=True):
@@ -32,10 +25,7 @@ class Call(Message, frozen=True):
     def values(self) -> dict[str, np.ndarray]:
         if hashlib.sha256(self.public).digest() != self.terms.public:
             raise ProtocolError("The round's arrays are not those that its terms name.")
-        try:
-            return load(self.public)
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise ProtocolError(f"The round's arrays cannot be read: {error}.") from error
+        return unpack(self.public)
 
 
 class Upload(Message, frozen=True):
@@ -65,20 +55,6 @@ class Merge(Message, frozen=True):
 
 
 Duty = Introduce | Vet | Merge
-
-encode = msgpack.encode
-
-
-def decode(data: bytes, kind: type[Kind] | Any) -> Kind:
-    try:
-        return msgpack.decode(data, type=kind)
-    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ProtocolError(f"The message is malformed: {error}.") from error
-
-
-def pack(public: Mapping[str, Any]) -> bytes:
-    """A float travels as an array of no dimensions."""
-    return save({name: v if isinstance(v, np.ndarray) else np.array(v, np.float64) for name, v in public.items()})
 
 
 def words_in(terms: Terms, data: bytes | memoryview) -> np.ndarray:

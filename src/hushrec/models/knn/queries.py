@@ -1,0 +1,75 @@
+"""Each person's side of the `knn` round: the products of their values for each pair of their items in the head."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from hushrec.data.histories import Histories
+from hushrec.models.rounds import query
+from hushrec.models.shapes import HEAD_WEIGHTS, SLOTS, Shape, gives, takes
+from hushrec.models.topn.query import likes_among
+from hushrec.privacy.bounding import Cells
+
+
+@query
+@gives("pairs")
+@takes(slots=SLOTS, weights=HEAD_WEIGHTS)
+def liked_pairs(
+    block: Histories, min_rating: float, slots: NDArray[np.int32], weights: NDArray[np.float32]
+) -> dict[str, Cells]:
+    own = likes_among(block, min_rating, slots)
+    return {"pairs": Cells(*_products(own.starts, own.items, weights[own.items]))}
+
+
+@query
+@gives("pairs")
+@takes(slots=SLOTS, biases=Shape(np.float32, ("items",)), weights=HEAD_WEIGHTS, mainstream=HEAD_WEIGHTS)
+def rated_pairs(
+    block: Histories,
+    slots: NDArray[np.int32],
+    biases: NDArray[np.float32],
+    weights: NDArray[np.float32],
+    mainstream: NDArray[np.float32],
+    ridge: float,
+    limit: float,
+) -> dict[str, Cells]:
+    """Values are what the items' and the person's biases leave of ratings, cut at `limit`.
+
+    `overlap` is how much weight the person gives to a usual pair: one in the direction of `mainstream`.
+    """
+    rated = block.rated()
+    owners, left = rated.owners(), rated.ratings - biases[rated.items]
+    left = left - (np.bincount(owners, left, block.people) / (np.diff(rated.starts) + ridge))[owners]
+    own = Histories(rated.starts, slots[rated.items], left.clip(-limit, limit).astype(np.float32))
+    own = own.where(own.items >= 0)
+    own_weights, owners = weights[own.items], own.owners()
+
+    def over_pairs(values: np.ndarray) -> np.ndarray:
+        return np.maximum(np.bincount(owners, values, own.people) ** 2 - np.bincount(owners, values**2, own.people), 0)
+
+    wide = own_weights.astype(np.float64)
+    overlap = over_pairs(wide * mainstream[own.items]) / np.sqrt(over_pairs(wide**2) + 1e-30)
+    pairs = Cells(*_products(own.starts, own.items, own_weights * own.ratings))
+    return {"pairs": pairs, "overlap": Cells.dense(overlap[:, None])}
+
+
+@njit(cache=True, nogil=True)
+def _products(starts: np.ndarray, items: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Items i > j are row i (i - 1) / 2 + j. Everyone with a pair uses their whole unit length."""
+    lengths, new_starts = np.diff(starts), np.zeros_like(starts)
+    new_starts[1:] = np.cumsum(lengths * (lengths - 1) // 2)
+    rows, products = np.empty(new_starts[-1], np.int32), np.empty((new_starts[-1], 1), np.float32)
+    for person in range(len(lengths)):
+        own_items, own = items[starts[person] : starts[person + 1]], values[starts[person] : starts[person + 1]]
+        squares = so_far = 0.0
+        for value in own:
+            squares += so_far * np.float64(value) ** 2
+            so_far += np.float64(value) ** 2
+        scale, cell = 1 / np.sqrt(squares) if squares > 0 else 0.0, new_starts[person]
+        for later in range(len(own)):
+            first, factor = np.int64(own_items[later]) * (own_items[later] - 1) // 2, np.float32(own[later] * scale)
+            own_rows, own_products = rows[cell : cell + later], products[cell : cell + later]
+            for earlier in range(later):
+                own_rows[earlier], own_products[earlier, 0] = first + own_items[earlier], factor * own[earlier]
+            cell += later
+    return new_starts, rows, products

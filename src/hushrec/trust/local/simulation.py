@@ -1,0 +1,46 @@
+"""Every device of a local run on one machine. Each makes the report that it would send."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from hushrec.data.histories import Histories
+from hushrec.models.model import Traffic
+from hushrec.models.rounds import Result, Round
+from hushrec.privacy import noise
+from hushrec.threads import thread_count, workers
+from hushrec.trust.local import device
+from hushrec.trust.local.course import Steps, Tally
+from hushrec.trust.local.questions import Question
+
+_PEOPLE_IN_A_TASK = 4096
+
+
+def run(
+    steps: Steps[Result], histories: Histories, items: int, on_step: Callable[[], object]
+) -> tuple[Result, Traffic]:
+    # A person's place in the log can depend on anyone's history, so groups must not follow from it.
+    lots, largest = (noise.secure_generator().permutation(histories.people) + 0.5) / max(histories.people, 1), 0
+    with workers(thread_count()) as pool:
+        groups = next(steps)
+        while True:
+            tallies = []
+            for question, start, end in groups:
+                members = histories.of((start <= lots) & (lots < end))
+                cuts = range(0, members.people, _PEOPLE_IN_A_TASK)
+                blocks = (members.between(first, min(first + _PEOPLE_IN_A_TASK, members.people)) for first in cuts)
+                total = np.zeros(question.randomiser.length, np.int64)
+                for part in pool.map(partial(_tally, question, device.round_of(question, items)), blocks):
+                    total += part
+                    on_step()
+                tallies.append(Tally(total, members.people))
+                largest = max(largest, question.randomiser.report_bytes)
+            try:
+                groups = steps.send(tallies)
+            except StopIteration as finished:
+                return finished.value, Traffic(1, largest)
+
+
+def _tally(question: Question, current: Round, block: Histories) -> np.ndarray:
+    return np.asarray(sum(map(question.randomiser.tally, device.reports(question, current, block))))
