@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SHARED ?= ../shared
 
-.PHONY: demo test benchmark accuracy federated pins
+.PHONY: demo test benchmark accuracy choices federated pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
@@ -17,9 +17,13 @@ test: .venv/has-test
 benchmark: .venv/has-benchmark
 	$(BIN)/python benchmarks/speed.py $(SHARED)/data/raw
 	$(BIN)/python benchmarks/peer_speed.py $(SHARED)/data/raw
+	$(BIN)/python benchmarks/encryption.py
 
 accuracy: .venv/has-test
 	$(BIN)/python benchmarks/accuracy.py $(SHARED)/tasks.py $(OPTIONS)
+
+choices: .venv/has-test
+	$(BIN)/python benchmarks/choices.py $(SHARED)/tasks.py $(OPTIONS)
 
 federated: .venv/has-test .venv-flower/has-flower
 	$(BIN)/python benchmarks/federated.py $(SHARED)/tasks.py .venv-flower/bin/python $(OPTIONS)

@@ -25,9 +25,9 @@ CASES = [
 
 def figure(task, folder, logs, model, epsilon, **options):
     train, history = logs
-    scale = (1, 5) if model == "mf" else None
+    scale = (1, 5) if folder.name.endswith("ratings") else None
     fitted = hushrec.train(train, model=model, epsilon=epsilon, delta=1e-5, scale=scale, **options)
-    output = fitted.predict(history, folder / "pairs.csv") if model == "mf" else fitted.recommend(history, 20)
+    output = fitted.predict(history, folder / "pairs.csv") if scale else fitted.recommend(history, 20)
     output.write_csv(folder / "output.csv")
     return task.score(folder, folder / "output.csv")
 

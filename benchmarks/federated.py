@@ -8,14 +8,13 @@ import runpy
 import secrets
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 from accuracy import figure
+from metering import metered
 
 import hushrec
 from hushrec.privacy import merging
@@ -29,12 +28,12 @@ DEVICES, VALUES = 500, 63_000
 CASES = [("ml1m-ratings", "mf"), ("ml1m-topn", "topn")]
 
 
-def one_round():
+def one_round(values=VALUES):
     """CPU seconds and bytes for one device. The server's side includes both mergers, and all three's noise."""
     keys, (bits, [steps]) = [merging.new_private_key() for _ in range(2)], choose_grid([1.0], 2**16, 2, 1)
-    tables, mergers = (Table("vector", 1, VALUES, 1.0, steps),), tuple(map(merging.public_key_of, keys))
+    tables, mergers = (Table("vector", 1, values, 1.0, steps),), tuple(map(merging.public_key_of, keys))
     terms = Terms(secrets.token_bytes(32), 1, "vector", bytes(32), tables, bits, 2**16, mergers, 1)
-    vector = np.random.default_rng(0).normal(size=(1, VALUES)).astype(np.float32)
+    vector = np.random.default_rng(0).normal(size=(1, values)).astype(np.float32)
     total, seals, on_devices, on_server = device.silence(terms), [], 0.0, 0.0
     for _ in range(DEVICES):
         started, words = time.process_time(), device.silence(terms)
@@ -66,17 +65,9 @@ def protocol(flower_python):
 def simulation(folder, model, epsilon):
     """The whole command. Memory is the peak sum over its processes."""
     options = f"--model {model} --epsilon {epsilon} --delta 1e-5 --items items.csv --ledger ../ledger -o model --json"
-    command = f"-m hushrec train train.csv --trust federated {options}" + (" --scale 1 5" if model == "mf" else "")
-    with (folder / "out").open("w+") as out:
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen([sys.executable, *command.split()], cwd=folder, stdout=out, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            try:
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.1)
-        seconds, facts = time.perf_counter() - started, json.loads((folder / "out").read_text())
+    command = f"train train.csv --trust federated {options}" + (" --scale 1 5" if model == "mf" else "")
+    output, seconds, peak = metered(command, folder)
+    facts = json.loads(output)
     traffic = f"{facts['round_trips']} | {facts['upload_bytes'] / 1e6:.2f} MB"
     print(f"| `{model}` | {epsilon:g} | {traffic} | {seconds:.1f} s | {peak / 1e6:,.0f} MB |", flush=True)
 

@@ -70,7 +70,7 @@ def ratings():
 @pytest.fixture(scope="session")
 def crowd():
     """Enough people to randomise one by one."""
-    return hushrec.read(film_ratings(120_000, 160, mean_length=15))
+    return hushrec.read(film_ratings(150_000, 160, mean_length=15))
 
 
 @pytest.fixture

@@ -7,17 +7,17 @@ is left of which items go together, so the model is that of popularity, or of it
 import numpy as np
 
 from hushrec.data.histories import Histories
-from hushrec.models.census import floored
 from hushrec.models.mf import MatrixFactorization
 from hushrec.models.mf.coordinator import arrays_of, shrunk_mean
 from hushrec.models.mf.estimates import Spreads
-from hushrec.models.mf.items import ItemFilter
+from hushrec.models.mf.items import Matrix
 from hushrec.models.popular import Popular
 from hushrec.models.rounds import Plan, Round, Rounds, Sum, query
 from hushrec.models.scorer import Arrays
 from hushrec.privacy.bounding import Cells
 from hushrec.privacy.budget import Reading
 
+_USUAL_VARIANCE = 0.04  # of items' biases, in half-widths of the scale. It only weighs the items in measuring it
 _REFUSALS = {
     "federated": "a randomised history needs no masks. With --trust local, each device randomises its own.",
 }
@@ -34,18 +34,32 @@ class PerturbedRatings(MatrixFactorization):
     @staticmethod
     def rounds(plan: Plan) -> Rounds[Arrays]:
         assert plan.scale is not None
-        (low, high), spreads = plan.scale, Spreads()
+        low, high = plan.scale
         sums = {"ratings": Sum(plan.items, 2, plan.spend(plan.unspent), "randomised histories", of_sets=True)}
-        counts, sigma = (yield Round(rounded_ratings.__name__, {"low": low, "high": high}, sums))["ratings"]
-        popularity, leaning = Reading(counts.sum(axis=1), sigma * np.sqrt(2)), counts[:, 1] - counts[:, 0]
-        mean = shrunk_mean(leaning.sum(), popularity.values.sum(), popularity.sigma * np.sqrt(len(counts)))
-        size = floored(popularity)
-        # True items are drawn too, so the noise in an item's count can grow with its popularity.
-        noise = (popularity.sigma / size) ** 2 * (1 + size / max(popularity.values.mean(), 0.1 * size.mean()))
-        readings, chance = (leaning - mean * popularity.values) / size, spreads.variance / size
-        table = ItemFilter(size, 0).update(readings[:, None], noise[:, None], chance[:, None], spreads.residual)
-        half = (high - low) / 2
-        return arrays_of(plan, popularity, np.arange(len(size)), table, low + half * (1 + mean), half, spreads)
+        reading = (yield Round(rounded_ratings.__name__, {"low": low, "high": high}, sums))["ratings"]
+        counts, variances, half = reading.values, reading.variances(), (high - low) / 2
+        total, noise = counts.sum(axis=0), np.sqrt(variances.sum())
+        mean = shrunk_mean(total[1] - total[0], total.sum(), noise)
+        popularity = Reading(counts.sum(axis=1), reading.sigma * np.sqrt(2))
+        sure = np.maximum(popularity.values - 2 * np.sqrt(variances.sum(axis=1)), 0)
+        signs = np.array([-1 - mean, 1 - mean])
+        biases = _biases(counts @ signs, variances @ signs**2, popularity.values, sure)
+        # A mean that is in doubt should not pull people from their own.
+        spreads = Spreads(residual=1 / np.hypot(1, 100 * noise / max(total.sum(), 1e-9)), bias=1.0)
+        return arrays_of(
+            plan, popularity, np.arange(len(sure)), biases[:, None], low + half * (1 + mean), half, spreads
+        )
+
+
+def _biases(sums: Matrix, variances: Matrix, counts: Matrix, sure: Matrix) -> Matrix:
+    """Each item's mean, from the `sums` of its ratings, shrunk as if only the `sure` part of its count were true.
+
+    The variance of biases is taken two deviations too low, so that in doubt the model is each person's own mean.
+    """
+    weights = sure**2 / (variances + _USUAL_VARIANCE * sure**2 + 1e-9) ** 2
+    excess = weights @ (sums**2 - variances) - 2 * np.sqrt(2) * np.linalg.norm(weights * variances)
+    real = max(excess, 0) / (weights @ counts**2 + 1e-9)
+    return (sums * sure * real / (real * sure * (counts + 1) + variances + 1e-12)).clip(-2, 2)
 
 
 @query

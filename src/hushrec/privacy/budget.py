@@ -24,6 +24,24 @@ class Reading(NamedTuple):
     values: NDArray[np.float64]
     sigma: float
 
+    def variances(self) -> NDArray[np.float64]:
+        return np.full(self.values.shape, self.sigma**2)
+
+
+class UnevenReading(Reading):
+    """One whose noise differs from value to value. `sigma` is that of a usual one."""
+
+    _variances: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, values: NDArray[np.float64], variances: NDArray[np.float64]) -> "UnevenReading":
+        reading = cls(values, math.sqrt(variances.mean()))
+        reading._variances = variances
+        return reading
+
+    def variances(self) -> NDArray[np.float64]:
+        return self._variances
+
 
 @dataclass
 class Release:

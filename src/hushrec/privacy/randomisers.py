@@ -74,9 +74,9 @@ class Randomiser(ABC):
     def estimate(self, tally: NDArray[np.int64], reports: int) -> NDArray[np.float64]:
         """The sum of those people's contributions, with no bias."""
 
-    def deviation(self, tally: NDArray[np.int64], reports: int) -> float:
-        """Of a usual cell of that estimate, as if there were one report at least."""
-        return math.sqrt(self.variance * max(reports, 1))
+    def variances(self, tally: NDArray[np.int64], reports: int) -> NDArray[np.float64]:
+        """Of each cell of that estimate, as if there were one report at least."""
+        return np.full(self.length, self.variance * max(reports, 1))
 
 
 class PrivUnit(Randomiser):
@@ -158,11 +158,10 @@ class BitFlips(Randomiser):
     def estimate(self, tally: NDArray[np.int64], reports: int) -> NDArray[np.float64]:
         return (tally - reports * self.chance) / self._gain
 
-    def deviation(self, tally: NDArray[np.int64], reports: int) -> float:
+    def variances(self, tally: NDArray[np.int64], reports: int) -> NDArray[np.float64]:
         """People's own bits are drawn too, which is most of the noise where epsilon is large."""
-        return max(
-            super().deviation(tally, reports), math.sqrt(max(tally.mean(), 0.1) * (1 - self.chance)) / self._gain
-        )
+        least = max(reports, 1) * self.chance * (1 - self.chance) + 0.1
+        return np.maximum(tally * (1 - tally / max(reports, 1)), least) / self._gain**2
 
     @property
     def _gain(self) -> float:

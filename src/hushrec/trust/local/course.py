@@ -9,7 +9,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from hushrec.models.rounds import Result, Round, Rounds
-from hushrec.privacy.budget import Reading
+from hushrec.privacy.budget import Reading, UnevenReading
 from hushrec.privacy.randomisers import BitFlips
 from hushrec.trust.local.questions import SIZES, Question
 from hushrec.trust.messages import pack
@@ -79,13 +79,14 @@ class Course:
     def _read(self, group: Group, tally: Tally) -> Reading:
         """What everyone's contributions add up to, as judged from the group's. With no reports, it is vague zeros."""
         randomiser, scale = group.question.randomiser, self._people / max(tally.reports, 1)
-        values = randomiser.estimate(*tally).reshape(randomiser.rows, randomiser.columns)
-        return Reading(values * scale, randomiser.deviation(*tally) * scale)
+        shape = randomiser.rows, randomiser.columns
+        values, variances = randomiser.estimate(*tally).reshape(shape), randomiser.variances(*tally).reshape(shape)
+        return UnevenReading.of(values * scale, variances * scale**2)
 
 
 def _best_members(sizes: Reading) -> int:
     """Noise grows as the root of the number of members, and a person can fill no more of them than they have."""
-    people = np.where(sizes.values > 2.5 * sizes.sigma, sizes.values, 0)[:, 0]
+    people = np.where(sizes.values > 2.5 * np.sqrt(sizes.variances()), sizes.values, 0)[:, 0]
     if not people.any():
         return _USUAL_MEMBERS
     typical = np.ceil(0.75 * np.array(SIZES))

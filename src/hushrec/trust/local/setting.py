@@ -8,8 +8,8 @@ from hushrec.models.scorer import Scorer
 from hushrec.privacy.randomisers import BitFlips, PrivUnit
 from hushrec.privacy.statement import Parties
 
-_ITEMS_THAT_COUNT = (50, 10_000)  # in a larger catalogue, the leading items' share hardly falls further
-_DRAWING_VARIANCE = 0.02  # what is left of a set's noise at any epsilon, since few of its members are reported
+_ITEMS_THAT_COUNT = (500, 10_000)  # outside this range, the leading items' share depends little on the catalogue
+_DRAWING_VARIANCE = 0.05  # what is left of a set's noise at any epsilon, since few of its members are reported
 
 
 @dataclass(frozen=True)
