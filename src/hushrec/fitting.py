@@ -53,6 +53,7 @@ def _from_reports(recipe: Recipe, log: Log) -> Model:
     )
     steps = course.steps(recipe.kind.rounds(plan))
     arrays, traffic = local.run(steps, histories, len(recipe.catalogue), Progress("Block of people"))
+    recipe.note_turnout(plan, course.reports)
     shares |= {purpose: left * share for purpose, share in course.shares.items()}
     column = str(log.person_column)
     return recipe.model(arrays, recipe.catalogue, plan, shares, column, None if recipe.devices is None else traffic)

@@ -27,7 +27,7 @@ from hushrec.privacy.terms import MOST_VALUES
 from hushrec.trust.federated.federation import Federation
 from hushrec.trust.local.setting import Local, effective_mu, people_needed
 
-_LEAST_BITS = 64
+_LEAST_BITS, _ITEMS_A_BIT = 64, 5
 _notes = logging.getLogger("hushrec")
 
 
@@ -137,9 +137,13 @@ class Recipe:
         if listed.mean() < 0.5:
             _notes.warning("Most rows of %s name items that are not in --items. They are ignored.", name)
 
-    def say_people_needed(self, people: int, source: str) -> None:
-        """For whoever runs it, before anything is spent."""
-        if self.is_randomised:
+    def foretell(self, people: int, source: str) -> None:
+        """Tell whoever runs it what the budget needs, before anything is spent."""
+        if self._crowding is not None:
+            _notes.warning(self._crowding)
+        if self.is_randomised and self.devices is None:  # a curator's count of people is private
+            _notes.info("%s.", self._need)
+        elif self.is_randomised:
             level = logging.WARNING if people < self._people_needed else logging.INFO
             _notes.log(level, "%s, and %s has %s.", self._need, source, f"{people:,}")
 
@@ -147,16 +151,20 @@ class Recipe:
         mu = math.sqrt(self.cost.mu_squared)
         mu = self.devices.effective_mu(mu) if isinstance(self.devices, Federation) else mu
         items = None if self.catalogue is None else len(self.catalogue)
-        return Plan(mu, items, has_ratings, self.scale, self.min_rating, self.bits)
+        warnings = [] if self._crowding is None else [self._crowding]
+        return Plan(mu, items, has_ratings, self.scale, self.min_rating, self.bits, warnings=warnings)
 
     def plan_for_reports(self, has_ratings: bool, epsilon: float, people: int) -> Plan:
-        plan = replace(self.plan(has_ratings), mu=effective_mu(epsilon, people), randomised=True)
-        if people < self._people_needed:
-            plan.warnings.append(
+        return replace(self.plan(has_ratings), mu=effective_mu(epsilon, people), reports=people)
+
+    def note_turnout(self, plan: Plan, reports: int) -> None:
+        plan.estimates.insert(0, f"reports used: about {roughly(reports)}")
+        if reports < self._people_needed:
+            plan.warnings.insert(
+                0,
                 f"The population is too small for this budget, so much of the model is noise. {self._need}. With"
-                " fewer, --trust federated learns far more, and needs no trusted server either."
+                " fewer, --trust federated learns far more, and needs no trusted server either.",
             )
-        return plan
 
     def model(
         self,
@@ -180,6 +188,15 @@ class Recipe:
             parties=None if self.devices is None else self.devices.parties(),
         )
         return Model(self.kind(arrays, len(items)), items, statement, self.scale, self.unrated, traffic=traffic)
+
+    @property
+    def _crowding(self) -> str | None:
+        if self.kind is not Bloom or (items := len(self.catalogue or ())) <= _ITEMS_A_BIT * self.bits:
+            return None
+        return (
+            f"{items:,} items blur one another in {self.bits:,} bits, so lists may be worse than popularity's. Give"
+            f" --bits a fifth of the number of items or more, up to {MOST_BITS:,}, or use --model topn."
+        )
 
     @property
     def _people_needed(self) -> float:

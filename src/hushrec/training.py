@@ -62,11 +62,13 @@ def train(
     accounts.check(recipe.cost)
     log = read(data, columns=columns, encoding=encoding)
     recipe.check(log)
-    recipe.say_people_needed(len(log.users), log.origin.name)
+    recipe.foretell(len(log.users), log.origin.name)
 
     balance = accounts.charge(recipe.cost, model, trust)
     if not accounts.named:
         _notes.warning("Charged to the default ledger, %s.", accounts.path, extra=_IN_STATEMENT)
+    if recipe.is_randomised and balance.cap is not None and balance.delta:
+        _notes.warning("Under a cap with a delta, this run is dear. One with `--delta 0` adds such runs' epsilons.")
     trained = replace(fit(recipe, log), balance=balance)
     if output is not None:
         trained.save(output)

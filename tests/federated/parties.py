@@ -8,13 +8,14 @@ import numpy as np
 from processes import Process
 
 import hushrec
-from hushrec.fed.wire import read_card
+from hushrec.fed.wire import Nothing, Run, read_card
 from hushrec.privacy import merging
 from hushrec.privacy.terms import Table, Terms, choose_grid
 from hushrec.trust.federated import device, simulation
 from hushrec.trust.federated.messages import open_upload
-from hushrec.trust.messages import pack
+from hushrec.trust.messages import encode, pack
 
+IDS = sorted(map(str, range(160)))
 KEYS = [bytes([number]) * 32 for number in range(1, 6)]
 PUBLIC = [merging.public_key_of(key) for key in KEYS]
 
@@ -60,6 +61,32 @@ def recorded_calls(patch, log, **options):
         patch.setattr(simulation, "run", lambda *arguments, masks: run(*arguments, masks=False))
         hushrec.train(log, trust="federated", **options)
     return calls
+
+
+class Script:
+    """Stands in for the connection, and hands out its news in order."""
+
+    url = host = "the script"
+
+    def __init__(self, news, model=b"", failures=0, **run):
+        self.news, self.model, self.failures, self.uploads, self.requests = list(news), model, failures, [], []
+        self.run = Run(
+            **{"id": b"r" * 32, "model": "mf", "mu_squared": 1.0, "items": IDS, "scale": (1, 5)} | run, unrated=None
+        )
+
+    def send(self, method, path, body=None, query=None):
+        self.connected = True
+        self.requests.append((method, path, len(body or b""), dict(query or {})))
+        if path.startswith("/uploads"):
+            self.uploads.append(body)
+            if len(self.uploads) <= self.failures:
+                raise hushrec.NetworkError("down")
+        if path == "/news":
+            return encode(self.news.pop(0) if self.news else Nothing())
+        return self.model if path == "/model" else encode(self.run)
+
+    def hang_up(self):
+        self.connected = False
 
 
 class Deployment:

@@ -10,73 +10,21 @@ import polars as pl
 import pytest
 from dp_accounting import get_sigma_gaussian
 from msgspec import structs
-from parties import PUBLIC, recorded_calls, summed, terms_for
+from parties import IDS, PUBLIC, Script, recorded_calls, summed, terms_for
 
 import hushrec
 from hushrec import BudgetError, InputError, NetworkError, ProtocolError
 from hushrec.fed import client as client_module
 from hushrec.fed import reporting
 from hushrec.fed.purse import Purse
-from hushrec.fed.wire import Finished, Nothing, Run
+from hushrec.fed.wire import Finished
 from hushrec.models.registry import KINDS
 from hushrec.models.rounds import QUERIES
 from hushrec.trust.federated import device
 from hushrec.trust.federated.messages import Call, open_upload
-from hushrec.trust.messages import encode, pack
+from hushrec.trust.messages import pack
 
-IDS = sorted(map(str, range(160)))
 HISTORIES = [{}, {"0": 5}, {"no such item": 5}, {"0": 99, "1": None}, dict.fromkeys(IDS, 4)]
-
-
-class Script:
-    """Stands in for the connection, and hands out its news in order."""
-
-    url = host = "the script"
-
-    def __init__(self, news, model=b"", failures=0, **run):
-        self.news, self.model, self.failures, self.uploads, self.requests = list(news), model, failures, [], []
-        self.run = Run(
-            **{"id": b"r" * 32, "model": "mf", "mu_squared": 1.0, "items": IDS, "scale": (1, 5)} | run, unrated=None
-        )
-
-    def send(self, method, path, body=None, query=None):
-        self.connected = True
-        self.requests.append((method, path, len(body or b""), dict(query or {})))
-        if path.startswith("/uploads"):
-            self.uploads.append(body)
-            if len(self.uploads) <= self.failures:
-                raise NetworkError("down")
-        if path == "/news":
-            return encode(self.news.pop(0) if self.news else Nothing())
-        return self.model if path == "/model" else encode(self.run)
-
-    def hang_up(self):
-        self.connected = False
-
-
-@pytest.fixture
-def take_part(monkeypatch):
-    def run(script, history=HISTORIES[1], **options):
-        monkeypatch.setattr(client_module, "Caller", lambda *_: script)
-        usual = {"state": "device", "server": "https://localhost", "token": "t", "epsilon": 5, "delay": 0.01}
-        with hushrec.Client(**usual | {"merger": [key.hex() for key in PUBLIC[:2]]} | options) as client:
-            client.train(history, wait=False)
-            assert not script.connected  # or the server could time what the app does next with the history
-            return client
-
-    return run
-
-
-@pytest.fixture
-def unhurried(monkeypatch):
-    """The device's clock waits for its work, so that a slow machine cannot turn a vector into zeros."""
-    start = reporting.in_background
-
-    def finished(*arguments):
-        (work := start(*arguments)).exception()
-        return work
-
-    monkeypatch.setattr(reporting, "in_background", finished)
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,10 @@ from safetensors.numpy import save_file
 
 import hushrec
 from hushrec.models import file
+from hushrec.models.registry import KINDS
 
 FORMATS = Path(__file__).parents[1] / "formats"
+ANSWERS = {version: json.loads((FORMATS / f"answers-{version}.json").read_text()) for version in (1, 2)}
 
 
 @pytest.fixture
@@ -18,14 +20,17 @@ def saved(tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("name", ["topn", "mf", "popular"])
-def test_models_of_format_1_give_the_answers_that_they_gave(name):
-    expected = json.loads((FORMATS / "answers-1.json").read_text())[name]
-    model = hushrec.load(FORMATS / f"{name}-1.safetensors")
+@pytest.mark.parametrize(("version", "name"), [(version, name) for version in ANSWERS for name in ANSWERS[version]])
+def test_stored_models_give_the_answers_that_they_gave(version, name):
+    expected, model = ANSWERS[version][name], hushrec.load(FORMATS / f"{name}-{version}.safetensors")
     lists = model.recommend({0: 5, 8: 4, 1: 1}, 5)
     assert lists["title"].to_list() == expected["titles"]
     assert lists["score"].to_list() == pytest.approx(expected["scores"], rel=1e-4)
-    assert (model.privacy.epsilon, model.privacy.delta, model.scale) == (5, 1e-7, (1, 5))
+    assert (model.privacy.epsilon, model.privacy.delta) == (5, 0 if model.scorer.randomises else 1e-7)
+
+
+def test_every_kind_of_model_has_a_stored_sample():
+    assert {type(hushrec.load(path).scorer) for path in FORMATS.glob("*.safetensors")} == set(KINDS)
 
 
 def test_a_model_of_format_2_gives_the_answers_that_it_gave():
@@ -74,6 +79,33 @@ def test_arrays_that_do_not_fit_are_refused_even_with_a_right_checksum(saved, na
     metadata, catalogue, arrays = file.read(saved)
     file.write(saved, metadata, catalogue, arrays | {name: change(arrays[name])})
     with pytest.raises(hushrec.InputError, match="the array"):
+        hushrec.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("sample", "name", "change"),
+    [
+        *(
+            ("knn-topn", "neighbours", change)
+            for change in (lambda a: a + 1, lambda a: a - 1, lambda a: a[:, 1:], np.ravel)
+        ),
+        ("knn-ratings", "similarities", lambda a: a[1:]),
+        ("knn-ratings", "similarities", lambda a: a * np.nan),
+        ("bloom", "ranked", lambda a: a + 10**6),
+        ("bloom", "base", lambda a: a[1:]),
+    ],
+)
+def test_neighbours_and_rankings_that_do_not_fit_are_refused(sample, name, change):
+    metadata, catalogue, arrays = file.read(FORMATS / f"{sample}-2.safetensors")
+    file.write("model", metadata, catalogue, arrays | {name: np.ascontiguousarray(change(arrays[name]))})
+    with pytest.raises(hushrec.InputError, match="damaged"):
+        hushrec.load("model")
+
+
+def test_a_model_that_a_later_release_added_asks_for_an_upgrade(saved):
+    metadata, catalogue, arrays = file.read(saved)
+    file.write(saved, metadata | {"model": "later"}, catalogue, arrays)
+    with pytest.raises(hushrec.InputError, match="Upgrade"):
         hushrec.load(saved)
 
 

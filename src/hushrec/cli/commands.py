@@ -55,8 +55,8 @@ def inspect(*, model: str, json: bool) -> None:
     else:
         count = facts["neighbours_per_item"]
         each = f"{count} neighbours" if count else f"factors of rank {facts['rank']}"
-        factors = f"{facts['items_with_factors']:,} with {each}"
-        print_text(f"{model}: {facts['model']}, {len(facts['items']):,} items, {factors}.\n\n{loaded.privacy}")
+        learnt = f", {facts['items_with_factors']:,} with {each}" if count or facts["rank"] else ""
+        print_text(f"{model}: {facts['model']}, {len(facts['items']):,} items{learnt}.\n\n{loaded.privacy}")
 
 
 def budget(*, json: bool, **options: Any) -> None:

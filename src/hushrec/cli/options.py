@@ -31,7 +31,13 @@ def add_recipe(parser: ArgumentParser, items: str) -> None:
     add = parser.add_argument
     add("--epsilon", type=float, required=True, metavar="E", help="the budget: 1 is strict, 10 loose, inf not private")
     add("--model", default=defaults.MODEL, help=_MODELS_HELP)
-    add("--delta", type=float, default=defaults.DELTA, metavar="D", help="the guarantee's delta (default: %(default)g)")
+    add(
+        "--delta",
+        type=float,
+        default=defaults.DELTA,
+        metavar="D",
+        help="default: %(default)g; local runs and perturbed use none",
+    )
     add("--items", metavar="FILE", help=items)
     add("--scale", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the rating scale, for learning ratings")
     add("--unrated", type=float, metavar="R", help="a rating that means that none was given")

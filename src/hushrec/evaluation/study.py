@@ -88,13 +88,13 @@ def evaluate(
     check_length(n)
     log = read(data, columns=columns, encoding=encoding)
     recipe.check(log)
-    recipe.say_people_needed(len(log.users), log.origin.name)
     parts, rates = split_log(log, split), recipe.kind.predicts_ratings
     people, results = _score_ratings(recipe, parts) if rates else _score_lists(recipe, parts, n)
     return Evaluation(model, recipe.cost.epsilon, recipe.cost.delta, split, people, None if rates else n, results)
 
 
 def _fitted(recipe: Recipe, log: Log) -> dict[str, Model]:
+    recipe.foretell(int(np.count_nonzero(np.diff(log.rows.starts))), "the part of the log that trains")
     _notes.info("Training with epsilon %g, and then with no privacy.", recipe.cost.epsilon)
     private = fit(recipe, log, masks=False)
     for warning in private.privacy.warnings:

@@ -19,10 +19,10 @@ from hushrec.data.tables import Source
 from hushrec.errors import InputError, ProtocolError
 from hushrec.fed.consent import Consent
 from hushrec.fed.merger import Merger
-from hushrec.fed.outbox import Outbox
+from hushrec.fed.outbox import Outbox, Report
 from hushrec.fed.purse import Purse
 from hushrec.fed.reporting import Answers, Reporter, on_scale, wait_until
-from hushrec.fed.wire import Finished, News, Nothing, Run
+from hushrec.fed.wire import Finished, News, Nothing, Run, poll_digest
 from hushrec.models.model import Model, load
 from hushrec.options import check_seconds
 from hushrec.privacy.ledger import Balance
@@ -36,6 +36,10 @@ from hushrec.web.calling import Caller, Refusal, trusting_file
 
 _THINKING_PART = 0.75  # of the delay. The rest hides the time that masking and storing take
 _PATIENCE_WITHOUT_WAITING = 10.0
+_PAST_THE_CAP = (
+    "A question of epsilon %g is refused: it is past this device's --epsilon, over all runs. It still gets the model"
+    " when the run has ended."
+)
 _notes = logging.getLogger("hushrec")
 
 
@@ -142,8 +146,7 @@ class Client:
                 self._report(news, log)
                 query["seen"] = news.terms.digest.hex()
             elif isinstance(news, Poll):
-                self._answer(news, log)
-                query["seen"] = news.digest.hex()
+                query["seen"] = self._answer(news, log).hex()
             elif not isinstance(news, Nothing):
                 self._server.send("PUT", f"/duties/{hashlib.sha256(message).hexdigest()}", self._perform(news))
             elif not wait:
@@ -168,26 +171,26 @@ class Client:
         self._purse.pay(terms, reporter.run.model, hashlib.sha256(message).digest())
         self._send(f"Round {terms.number}", terms.digest, message, due)
 
-    def _answer(self, poll: Poll, log: Log) -> None:
-        """Likewise. A question that was answered before, in any run, gets the same report at no new charge."""
+    def _answer(self, poll: Poll, log: Log) -> bytes:
+        """Likewise, and returns the poll's digest. A question that was answered in any run gets the same report."""
         self._consent.check_trust("local")
         reporter, question, due, report = self._reporter_for(poll.run), poll.question, -math.inf, None
-        key = reporter.key_of(question)
+        key = reporter.run.key_of(question)
         if self._outbox.question_of(poll.run) is None and self._outbox.report(key) is None:
             current = local.round_of(question, len(reporter.catalogue))
             if not self._purse.affords(question):
-                refusal = "A question of epsilon %g is refused: it is past this device's --epsilon, over all runs."
-                _notes.warning(refusal, question.epsilon)
-                return
+                _notes.warning(_PAST_THE_CAP, question.epsilon)
+                return poll_digest(poll.run, key)
             answers, work = partial(local.reports, question, current), 4 * question.randomiser.length
             drawn, due = self._in_time(reporter, answers, local.blank_report(question), work, log)
-            report = drawn.tobytes()
+            report = Report(question.epsilon, drawn.tobytes())
         self._outbox.keep_report(poll.run, key, report)
-        if self._outbox.question_of(poll.run) != key or (report := self._outbox.report(key)) is None:
-            _notes.warning("A question is refused: this device has answered another in this run.")
-            return
-        self._purse.pay(question, reporter.run.model, key)
-        self._send("This run's one report", poll.digest, report, due)
+        # If that is another question, the server has moved on without this device's report, and gets it late.
+        answered = self._outbox.question_of(poll.run) or key
+        if (report := self._outbox.report(answered)) is not None:
+            self._purse.pay(report, reporter.run.model, report.receipt)
+            self._send("This run's one report", poll_digest(poll.run, answered), report.content, due)
+        return poll_digest(poll.run, key)
 
     def _in_time(
         self, reporter: Reporter, answers: Answers, blank: np.ndarray, work: int, log: Log

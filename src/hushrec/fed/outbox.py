@@ -4,9 +4,20 @@ import hmac
 import secrets
 import sqlite3
 
+from msgspec import Struct, field
+
 from hushrec.errors import InputError
 from hushrec.privacy.terms import Terms
 from hushrec.state import State
+from hushrec.trust.messages import decode, encode
+
+
+class Report(Struct, frozen=True):
+    """The `receipt` is new for each draw, so that one drawn again after this file was lost is charged again."""
+
+    epsilon: float
+    content: bytes
+    receipt: bytes = field(default_factory=lambda: secrets.token_bytes(32))
 
 
 class Outbox(State):
@@ -60,15 +71,16 @@ class Outbox(State):
         return row and row[0]
 
     def question_of(self, run: bytes) -> bytes | None:
+        """The key of the question that was answered in that run."""
         row = self.row("SELECT terms FROM messages WHERE (run, number) = (?, 0)", run)
         return row and row[0]
 
-    def keep_report(self, run: bytes, question: bytes, report: bytes | None) -> None:
+    def keep_report(self, run: bytes, question: bytes, report: Report | None) -> None:
         """Unless the run has an answer already. A question's first report stays its only one."""
         with self.transaction() as database:
-            values = run, question, report if self.report(question) is None else None
+            values = run, question, encode(report) if report and self.report(question) is None else None
             database.execute("INSERT OR IGNORE INTO messages VALUES (?, 0, ?, ?)", values)
 
-    def report(self, question: bytes) -> bytes | None:
+    def report(self, question: bytes) -> Report | None:
         row = self.row("SELECT message FROM messages WHERE (terms, number) = (?, 0) AND message IS NOT NULL", question)
-        return row and row[0]
+        return row and decode(row[0], Report)

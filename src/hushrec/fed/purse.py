@@ -4,7 +4,7 @@ import logging
 import math
 
 from hushrec.defaults import DELTA
-from hushrec.fed.outbox import Outbox
+from hushrec.fed.outbox import Outbox, Report
 from hushrec.fed.wire import Run
 from hushrec.privacy.accounting import EPSILON_RANGE, Cost
 from hushrec.privacy.cap import Cap
@@ -30,15 +30,15 @@ class Purse:
     def balance(self) -> Balance:
         return self._ledger.balance()
 
-    def _price(self, asked: Terms | Question) -> Cost:
-        if isinstance(asked, Question):
+    def _price(self, asked: Terms | Question | Report) -> Cost:
+        if isinstance(asked, Question | Report):
             return Cost.pure(max(asked.epsilon, EPSILON_RANGE[0]))
         return Cost.of_releases(asked.mu_squared, self._delta)
 
     def affords(self, asked: Terms | Question) -> bool:
         return self._ledger.admits(self._price(asked))
 
-    def pay(self, asked: Terms | Question, model: str, receipt: bytes) -> None:
+    def pay(self, asked: Terms | Report, model: str, receipt: bytes) -> None:
         """The `receipt` names a message, which is charged once, however often it is sent."""
         self._ledger.charge(self._price(asked), model, self._trust, receipt=receipt)
 

@@ -1,6 +1,5 @@
 """A device's own answer, ready at a time that is fixed beforehand, whatever its history is."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -14,8 +13,6 @@ from hushrec.errors import ProtocolError
 from hushrec.fed.wire import Run
 from hushrec.models.registry import MODELS, model_named
 from hushrec.threads import in_background
-from hushrec.trust.local.questions import Question
-from hushrec.trust.messages import encode
 
 Answers = Callable[[Histories], Iterator[np.ndarray]]  # for each person
 
@@ -32,10 +29,6 @@ class Reporter:
         except ValueError as error:
             raise ProtocolError(f"The server's run is refused: {error}.") from error
         self._said: set[str] = set()
-
-    def key_of(self, question: Question) -> bytes:
-        """Names the question together with how a history is read for it."""
-        return hashlib.sha256(encode([question, self.run.items, self.run.scale, self.run.unrated])).digest()
 
     def stretch(self, work: int) -> float:
         """How many times the usual delay a round gets. It grows with the round, or a vast one would overrun it."""

@@ -112,10 +112,10 @@ def fed_server(
             people = tallies.people(described.id, roster.size())
             if people < (min_devices or 1):
                 raise InputError(
-                    "A local run divides the devices into groups when it begins, so their tokens come first, and"
-                    " no fewer than --min-devices. `hushrec fed tokens` issues them."
+                    "A local run divides the devices into groups when it begins, so their tokens come first. There"
+                    f" are {people:,}, and it needs {min_devices or 1:,} at least. `hushrec fed tokens` issues them."
                 )
-            collector = Pollster(described.id, tallies, board, pace, charge)
+            collector = Pollster(described, tallies, board, pace, charge)
             train = partial(_poll, recipe, collector, people)
         else:
             panel: Panel = pinned or Elected(board, devices.mergers, pace.quorum, deadline)
@@ -127,6 +127,7 @@ def fed_server(
             if saved.exists():
                 _notes.info("The run %r had finished. Another name in --run begins a new one.", run)
             else:
+                recipe.foretell(roster.size(), "the list of tokens")
                 (await train()).save(saved)
             trained = replace(load(saved), balance=accounts.balance())
             trained.save(output)
@@ -192,8 +193,8 @@ async def _federate(recipe: Recipe, federation: Federation, conductor: Conductor
 
 async def _poll(recipe: Recipe, pollster: Pollster, people: int) -> Model:
     assert recipe.catalogue is not None
-    recipe.say_people_needed(people, "the list of tokens")
     plan, course = recipe.plan_for_reports(True, recipe.cost.epsilon, people), local.Course(recipe.cost.epsilon, people)
     with workers(1):
         arrays = await pollster.conduct(course.steps(recipe.kind.rounds(plan)))
+    recipe.note_turnout(plan, course.reports)
     return recipe.model(arrays, recipe.catalogue, plan, course.shares, _PERSON)

@@ -1,5 +1,6 @@
 """What the server tells devices beside the calls of rounds, and what a merger's operator tells the server's."""
 
+import hashlib
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,8 @@ from hushrec.data.output import Place
 from hushrec.errors import InputError
 from hushrec.privacy.terms import Bytes32, Name
 from hushrec.trust.federated.messages import Call, Duty
-from hushrec.trust.local.questions import Poll
-from hushrec.trust.messages import Message
+from hushrec.trust.local.questions import Poll, Question
+from hushrec.trust.messages import Message, encode
 
 MOST_DEVICES = 2**21
 Rating = Annotated[float, Meta(ge=-1e9, le=1e9)]
@@ -25,6 +26,14 @@ class Run(Message, frozen=True):
     items: Annotated[list[str], Meta(min_length=1)]
     scale: tuple[Rating, Rating] | None
     unrated: Rating | None
+
+    def key_of(self, question: Question) -> bytes:
+        """Names a question together with how a history is read for it, alike in every run."""
+        return hashlib.sha256(encode([question, self.items, self.scale, self.unrated])).digest()
+
+
+def poll_digest(run: bytes, key: bytes) -> bytes:
+    return hashlib.sha256(run + key).digest()
 
 
 class Nothing(Message, frozen=True):

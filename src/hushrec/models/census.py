@@ -36,10 +36,12 @@ class Choice(NamedTuple):
 
 
 def count_people(plan: Plan) -> Rounds[float]:
+    if plan.reports is not None:
+        return max(plan.reports, 1)
     sums = {"people": Sum(1, 1, plan.spend(0.005), "counting people")}
     people = max((yield Round(presence.__name__, {}, sums))["people"].values.item(), 1.0)
     plan.estimates.append(f"about {roughly(people)} people")
-    if people * plan.mu < _LEAST_SIGNAL and not plan.randomised:  # such a run is judged before it starts
+    if people * plan.mu < _LEAST_SIGNAL:
         plan.warnings.append(
             f"The population is too small for this budget, so the model is mostly noise. A noisy count gives about"
             f" {roughly(people)} people, and this epsilon needs at least {roughly(_LEAST_SIGNAL / plan.mu)}."

@@ -130,7 +130,11 @@ class Model:
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
             raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
         if not self.scorer.predicts_ratings:
-            _notes.warning("This %s model gives scores for ranking, not ratings. --model mf does.", self.scorer.name)
+            _notes.warning(
+                "This %s model gives scores for ranking, not ratings. --model mf does, and als, knn or perturbed"
+                " with --scale.",
+                self.scorer.name,
+            )
         for one, other in ((asked, log), (log, asked)):
             if one.is_one_person and len(one) and len(other.users) > 1:
                 raise InputError(f"{one.origin.name} has no user column, but {other.origin.name} has several people.")
@@ -154,7 +158,7 @@ class Model:
             raise InputError(f"The model has no item {str(item)!r}. `hushrec inspect --json` lists its items.")
         found = ranking.neighbours(self.scorer, position)
         if found is None:
-            _notes.warning("The model knows too little of the item %r, so these are the popular items.", str(item))
+            _notes.warning("The model knows of no items like %r, so these are the popular items.", str(item))
             found = np.arange(len(self.catalogue), dtype=np.int32), self.scorer.popularity
         candidates, scores = found
         best = np.argsort(-scores, kind="stable")

@@ -44,6 +44,7 @@ class PerturbedRatings(MatrixFactorization):
         sure = np.maximum(popularity.values - 2 * np.sqrt(variances.sum(axis=1)), 0)
         signs = np.array([-1 - mean, 1 - mean])
         biases = _biases(counts @ signs, variances @ signs**2, popularity.values, sure)
+        biases += 1e-3 * popularity.values / max(popularity.values.max(), 1.0)  # only to break ties
         # A mean that is in doubt should not pull people from their own.
         spreads = Spreads(residual=1 / np.hypot(1, 100 * noise / max(total.sum(), 1e-9)), bias=1.0)
         return arrays_of(

@@ -61,8 +61,8 @@ Rounds = Generator[Round, dict[str, Reading], Result]
 class Plan:
     """All that a coordinator knows beforehand, none of it read from the rows, and its notes for the statement.
 
-    Where histories are `randomised` one by one, a share of the budget is a share of the people, each of whom sends
-    whole tables.
+    Where histories are randomised one by one, the number of `reports` is known. A share of the budget is then a share
+    of the people, each of whom sends whole tables.
     """
 
     mu: float
@@ -71,7 +71,7 @@ class Plan:
     scale: tuple[float, float] | None = None
     min_rating: float | None = None
     bits: int = BITS
-    randomised: bool = False
+    reports: int | None = None
     unspent: float = 1.0
     estimates: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

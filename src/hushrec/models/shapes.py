@@ -25,14 +25,18 @@ HEAD_WEIGHTS = Shape(np.float32, ("head",))
 HEAD_TABLE = Shape(np.float32, ("head", "width"))
 
 _TAKEN: dict[str, dict[str, Shape]] = {}
+_LIMITS: dict[str, Mapping[str, int]] = {}
 GIVEN: dict[str, str] = {}
 
 
-def takes(**shapes: Shape) -> Callable[[Query], Query]:
-    """Declare a query's arrays. Its other public values are floats."""
+def takes(most: Mapping[str, int] | None = None, /, **shapes: Shape) -> Callable[[Query], Query]:
+    """Declare a query's arrays. Its other public values are floats.
+
+    `most` limits sizes by name, where a long history would otherwise take memory that a short one does not.
+    """
 
     def declare(function: Query) -> Query:
-        _TAKEN[function.__name__] = shapes
+        _TAKEN[function.__name__], _LIMITS[function.__name__] = shapes, most or {}
         return function
 
     return declare
@@ -61,8 +65,9 @@ def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int, rows:
         expected = tuple(sizes.setdefault(size, actual) for size, actual in zip(names, array.shape, strict=False))
         if array.dtype != dtype or array.ndim != len(names) or array.shape != expected or not array.size:
             raise ValueError(f"the array {name} has the wrong type or shape")
-    if sizes.get("width", 1) > _MOST_WIDTH:
-        raise ValueError(f"a table is wider than {_MOST_WIDTH}")
+    for size, most in {"width": _MOST_WIDTH, "bits": MOST_BITS, **_LIMITS.get(query, {})}.items():
+        if sizes.get(size, 1) > most:
+            raise ValueError(f"an array's {size} is more than {most:,}")
     head = sizes.get("head", 1)
     allowed = {"pairs": (1, head * (head - 1) // 2), "bits": range(MOST_BITS + 1), "items": (1, items, head)}
     if not all(count in allowed[GIVEN.get(query, "items")] for count in rows):

@@ -91,6 +91,11 @@ def epsilon_for(mu: float, delta: float) -> float:
     return _last_safe(lambda epsilon: delta_for(mu, epsilon) <= delta, safe=mu * (mu / 2 + 40), unsafe=0.0)
 
 
+def pure_epsilon_for(mu: float) -> float:
+    """The epsilon of the pure run that costs `mu`."""
+    return float(log_ndtr(mu / 2) - log_ndtr(-mu / 2))
+
+
 def _last_safe(holds: Callable[[float], bool], safe: float, unsafe: float) -> float:
     """Bisect to the last bit and return the safe end, which a root finder does not promise."""
     while (middle := (safe + unsafe) / 2) not in (safe, unsafe):

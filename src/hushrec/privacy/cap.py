@@ -9,7 +9,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hushrec.privacy.accounting import GAUSSIAN_PART, Cost, check_delta, check_epsilon, epsilon_for, mu_for
+from hushrec.privacy.accounting import (
+    GAUSSIAN_PART,
+    Cost,
+    check_delta,
+    check_epsilon,
+    epsilon_for,
+    mu_for,
+    pure_epsilon_for,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,12 @@ class Cap:
             return self.epsilon
         return epsilon_for(math.sqrt(max(self._mu_squared_left(runs), 0.0)), GAUSSIAN_PART * self.delta)
 
+    def pure_epsilon_left(self, runs: Sequence[Cost]) -> float:
+        """Likewise for a pure run."""
+        if self.delta == 0 or not runs:
+            return self.epsilon_left(runs)
+        return pure_epsilon_for(math.sqrt(max(self._mu_squared_left(runs), 0.0)))
+
     def _mu_squared_left(self, runs: Sequence[Cost]) -> float:
         if math.fsum(run.slack for run in runs) > (1 - GAUSSIAN_PART) * self.delta:
             return -math.inf
@@ -47,11 +61,13 @@ class Cap:
 
 
 def total_epsilon(runs: Sequence[Cost], delta: float) -> float:
-    """The epsilon of all the runs together, at `delta`."""
+    """The epsilon of all the runs together, at `delta`. It is a record, and can be less than a cap counts."""
     if any(run.epsilon == math.inf for run in runs):
         return math.inf
     if delta == 0:
         return math.fsum(run.epsilon if run.delta == 0 else math.inf for run in runs)
     gaussian_delta = min(GAUSSIAN_PART * delta, delta - math.fsum(run.slack for run in runs))
     total = epsilon_for(math.sqrt(math.fsum(run.mu_squared for run in runs)), gaussian_delta)
+    if pure := [run.epsilon for run in runs if run.delta == 0]:
+        return min(total, math.fsum(pure) + total_epsilon([run for run in runs if run.delta], delta))
     return min(total, runs[0].epsilon) if len(runs) == 1 and runs[0].delta <= delta else total

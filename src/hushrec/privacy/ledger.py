@@ -50,7 +50,8 @@ class Balance:
             return f"{text}. No cap is set: `hushrec budget --cap E` sets one."
         if not self.epsilon_left:
             return f"{text}. The cap of {self.cap:g} is used up."
-        return f"{text}. The cap of {self.cap:g} leaves room for one run of epsilon {self.epsilon_left:g}."
+        kind = "run" if self.delta else "pure run"
+        return f"{text}. The cap of {self.cap:g} leaves room for one {kind} of epsilon {self.epsilon_left:g}."
 
 
 class Ledger:
@@ -135,11 +136,12 @@ class Ledger:
         if cost.epsilon == math.inf:
             reason = "--epsilon inf is not private, and a ledger with a cap refuses it"
         elif cap.delta == 0 and cost.delta > 0:
-            reason = "a cap with delta 0 takes pure-epsilon runs only"
+            reason = "a cap with delta 0 takes pure-epsilon runs only, such as those of --trust local"
         elif cost.delta == 0:
-            reason = f"a pure run of epsilon {cost.epsilon:g} would exceed the cap"
-            if runs and cap.delta:
-                reason += ". Beside other runs such a run is dear, except under a cap with --delta 0"
+            room = _rounded_down(cap.pure_epsilon_left(runs))
+            reason = (
+                f"a run of epsilon {cost.epsilon:g} would exceed the cap, which has room for a pure one of {room:g}"
+            )
         elif _fits(cap, runs, replace(cost, slack=0.0)):
             reason = "the cap has too little delta left for choosing items; give --items or a smaller --delta"
         else:
@@ -150,6 +152,11 @@ class Ledger:
 
     def _write_cap(self, database: sqlite3.Connection, cap: Cap) -> None:
         runs = _runs(database)
+        if not cap.admits(runs) and total_epsilon(runs, cap.delta) <= cap.epsilon and any(r.delta == 0 for r in runs):
+            raise BudgetError(
+                f"{self.path} is past a cap of {cap.epsilon:g} already, since under a cap with a delta its pure runs"
+                " count for far more than their epsilons. Where all runs are pure, a cap with --delta 0 adds them."
+            )
         if not cap.admits(runs):
             raise BudgetError(
                 f"{self.path} is past a cap of {cap.epsilon:g} already: its runs total epsilon"

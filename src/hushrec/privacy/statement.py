@@ -15,7 +15,7 @@ _RELATIONS = {
 }
 _OUTSIDERS = "Anyone who sees the model or other people's recommendations, whatever else they know."
 _CURATOR = "Not from whoever runs the training, who reads the log."
-_IN_GROUPS = "Each person is randomised once, so it is divided by dividing the people: "
+_IN_GROUPS = "Each person answers once, with all of it. Of the people: "
 _INSIDERS = {
     "pinned": "Also {coalition}, even if they lie. The mergers were helpers whose keys the devices pinned.",
     "elected": "Also {coalition}, if the server held its elections honestly: the mergers were devices that it elected.",
@@ -98,7 +98,7 @@ class Statement:
             ("From", f"{_OUTSIDERS} {self.parties or _CURATOR}"),
             ("Guarantee", guarantee),
             ("Public", f"Treated as known, and not protected: {'; '.join(self.public)}."),
-            ("Budget", ("" if self.delta else _IN_GROUPS) + "; ".join(shares) + "."),
+            ("Budget", (_IN_GROUPS if self.trust == "local" else "") + "; ".join(shares) + "."),
         ]
 
 

@@ -20,6 +20,7 @@ from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, takes
 from hushrec.models.topn.query import CO_LIKE_ARRAYS, co_likes
 from hushrec.privacy.bounding import Cells
 
+RATING_LIMITS, LIKE_LIMITS = {"head": 5000, "width": 11}, {"head": 2000, "width": 21}
 SPARED = 10
 LIKER_CONSTANT = 0.5  # beside a taste of length 1
 
@@ -38,7 +39,7 @@ class _Rows(NamedTuple):
 
 
 @query
-@takes(**GRADIENT_ARRAYS, appeal=HEAD_WEIGHTS)
+@takes(RATING_LIMITS, **GRADIENT_ARRAYS, appeal=HEAD_WEIGHTS)
 def rating_equations(
     block: Histories, appeal: NDArray[np.float32], fill: float, low: float, longest: float, **public: Any
 ) -> dict[str, Cells]:
@@ -57,7 +58,7 @@ def rating_equations(
 
 
 @query
-@takes(**CO_LIKE_ARRAYS, directions=HEAD_TABLE)
+@takes(LIKE_LIMITS, **CO_LIKE_ARRAYS, directions=HEAD_TABLE)
 def like_equations(block: Histories, directions: NDArray[np.float32], fill: float, **public: Any) -> dict[str, Cells]:
     """The low value is 0. An item is wanted by the projection of the person's likes onto `directions`."""
     right = co_likes(block, **public)["co_likes"]

@@ -7,7 +7,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hushrec.models.als.queries import LIKER_CONSTANT, left_length, like_equations, rating_equations, unpacked
+from hushrec.models.als.queries import (
+    LIKE_LIMITS,
+    LIKER_CONSTANT,
+    RATING_LIMITS,
+    left_length,
+    like_equations,
+    rating_equations,
+    unpacked,
+)
 from hushrec.models.mf.items import Matrix
 from hushrec.models.mf.solver import Solver
 from hushrec.models.rounds import Round, Rounds, Sum
@@ -22,7 +30,7 @@ _APPEAL = 0.45  # how much more an item is wanted, in those spreads, for being e
 
 
 class EquationSolver(Solver):
-    most_items, most_factors, most_rounds = 5000, 10, 8
+    most_items, most_factors, most_rounds = RATING_LIMITS["head"], RATING_LIMITS["width"] - 1, 8
 
     def __init__(self) -> None:
         self._usual_mass = 0.0  # as last measured, so nothing is filled in during the first round
@@ -54,7 +62,7 @@ class EquationSolver(Solver):
 
 
 class EquationReader(Reader):
-    most_items, most_axes = 2000, 20
+    most_items, most_axes = LIKE_LIMITS["head"], LIKE_LIMITS["width"] - 1
 
     def read(self, head: Head, current: Round) -> Rounds[Reading]:
         """The items' factors, in the units of `co_likes`, which they would equal if all weights were the same."""

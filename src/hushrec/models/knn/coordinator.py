@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hushrec.models.census import floored, most_popular, standing_out
 from hushrec.models.knn.covariance import low_rank, masses, symmetric
-from hushrec.models.knn.queries import liked_pairs, rated_pairs
+from hushrec.models.knn.queries import MOST_ITEMS, liked_pairs, rated_pairs
 from hushrec.models.mf import coordinator as mf
 from hushrec.models.mf.solver import BiasSolver
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
@@ -17,7 +17,7 @@ from hushrec.models.topn.projection import RARE_BOOST, Projection
 from hushrec.models.topn.subspace import Matrix
 from hushrec.privacy.budget import Reading
 
-_HEAD_RANGE = (120, 2000)
+_HEAD_RANGE = (120, MOST_ITEMS)
 _NEIGHBOURS = 256
 _BIASES_PART = 0.6
 _OUTLIER = 1.3  # residuals are cut at this many spreads

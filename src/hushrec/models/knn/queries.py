@@ -10,10 +10,12 @@ from hushrec.models.shapes import HEAD_WEIGHTS, SLOTS, Shape, gives, takes
 from hushrec.models.topn.query import likes_among
 from hushrec.privacy.bounding import Cells
 
+MOST_ITEMS = 2000
+
 
 @query
 @gives("pairs")
-@takes(slots=SLOTS, weights=HEAD_WEIGHTS)
+@takes({"head": MOST_ITEMS}, slots=SLOTS, weights=HEAD_WEIGHTS)
 def liked_pairs(
     block: Histories, min_rating: float, slots: NDArray[np.int32], weights: NDArray[np.float32]
 ) -> dict[str, Cells]:
@@ -23,7 +25,13 @@ def liked_pairs(
 
 @query
 @gives("pairs")
-@takes(slots=SLOTS, biases=Shape(np.float32, ("items",)), weights=HEAD_WEIGHTS, mainstream=HEAD_WEIGHTS)
+@takes(
+    {"head": MOST_ITEMS},
+    slots=SLOTS,
+    biases=Shape(np.float32, ("items",)),
+    weights=HEAD_WEIGHTS,
+    mainstream=HEAD_WEIGHTS,
+)
 def rated_pairs(
     block: Histories,
     slots: NDArray[np.int32],

@@ -40,6 +40,7 @@ class Course:
 
     def __init__(self, epsilon: float, people: int) -> None:
         self.shares: dict[str, float] = {}
+        self.reports = 0
         self._epsilon, self._people, self._used = epsilon, max(people, 1), 0.0
         self._members: int | None = None
 
@@ -78,6 +79,7 @@ class Course:
 
     def _read(self, group: Group, tally: Tally) -> Reading:
         """What everyone's contributions add up to, as judged from the group's. With no reports, it is vague zeros."""
+        self.reports += tally.reports
         randomiser, scale = group.question.randomiser, self._people / max(tally.reports, 1)
         shape = randomiser.rows, randomiser.columns
         values, variances = randomiser.estimate(*tally).reshape(shape), randomiser.variances(*tally).reshape(shape)

@@ -1,6 +1,5 @@
 """What a server asks of one group of devices."""
 
-import hashlib
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -9,7 +8,7 @@ from hushrec.errors import ProtocolError
 from hushrec.privacy.accounting import EPSILON_RANGE
 from hushrec.privacy.randomisers import BitFlips, PrivUnit, Randomiser
 from hushrec.privacy.terms import MOST_VALUES, Bytes32, Name
-from hushrec.trust.messages import Message, encode
+from hushrec.trust.messages import Message
 
 SIZES = tuple(2**power for power in range(11))
 Count = Annotated[int, Meta(ge=1, le=MOST_VALUES)]
@@ -48,7 +47,3 @@ class Poll(Message, frozen=True):
 
     run: Bytes32
     question: Question
-
-    @property
-    def digest(self) -> bytes:
-        return hashlib.sha256(encode(self)).digest()
