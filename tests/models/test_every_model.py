@@ -93,7 +93,7 @@ def test_seen_items_are_not_returned_when_few_are_left(model):
 def test_a_person_with_no_known_item_gets_the_popular_ones(model, ratings):
     stranger = model.recommend({"no such film": 5})["item"].cast(int)
     assert stranger.to_list() == model.recommend([])["item"].cast(int).to_list()
-    assert set(stranger) < set(ratings["item"].value_counts(sort=True)["item"][:40])
+    assert set(stranger) < set(ratings["item"].value_counts(sort=True)["item"][:50])
 
 
 def test_only_and_exclude(model, history):

@@ -130,3 +130,15 @@ def test_mf_treats_items_past_its_limit_as_unknown_ones(ratings, films, monkeypa
     assert len(model.scorer.head) == 50
     common, rare, unknown = model.predict({0: 5, 1: 1}, [8, 159, 999])["prediction"]
     assert common > rare == unknown
+
+
+@pytest.mark.parametrize("model", ["topn", "als", "knn"])
+def test_a_crowd_with_few_items_and_no_noise_beats_popularity(model):
+    """False axes stand out here, and trusting them all gave worse lists than popularity does."""
+    random, (people, items, length) = np.random.default_rng(1), (100_000, 100, 16)
+    tastes = random.normal(size=(people, 4)) @ random.normal(0, 0.3, (4, items))
+    chosen = np.argsort(0.8 * np.log(np.arange(items) + 3) - tastes - random.gumbel(size=tastes.shape))[:, :length]
+    log = pl.DataFrame({"user": np.arange(people).repeat(length), "item": chosen.ravel()})
+    log = log.filter(random.random(len(log)) < random.random(items)[chosen.ravel()])
+    results = hushrec.evaluate(log, model=model, epsilon=50, items=range(items), n=10).results
+    assert min(results[name]["recall"] for name in ("private", "no_privacy")) > results["popularity"]["recall"]

@@ -10,7 +10,7 @@ from kinds import options_of
 import hushrec
 from hushrec.data.generated import GENRES, film_ratings
 from hushrec.models.als import solving
-from hushrec.models.als.queries import SPARED, unpacked
+from hushrec.models.als.queries import spared_among, unpacked
 from hushrec.models.bloom.queries import bits_of, liked_bits
 from hushrec.models.knn.covariance import low_rank, symmetric
 from hushrec.models.registry import KINDS
@@ -18,6 +18,7 @@ from hushrec.models.rounds import QUERIES
 from hushrec.trust import central
 
 pytestmark = pytest.mark.usefixtures("seeded_noise")
+SPARED = spared_among(160)
 PERSONAL = [kind for kind in KINDS if kind.name in ("als", "knn", "bloom")]
 
 

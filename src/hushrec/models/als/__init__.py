@@ -23,7 +23,7 @@ class AlsTopN(TopN):
     @staticmethod
     def rounds(plan: Plan) -> Rounds[Arrays]:
         people, popular = yield from find_popular(plan)
-        return (yield from find_axes(plan, people, popular, EquationReader())).arrays(plan)
+        return (yield from find_axes(plan, people, popular, EquationReader(people))).arrays(plan)
 
 
 class AlsRatings(MatrixFactorization):

@@ -21,7 +21,7 @@ from hushrec.models.topn.query import CO_LIKE_ARRAYS, co_likes
 from hushrec.privacy.bounding import Cells
 
 RATING_LIMITS, LIKE_LIMITS = {"head": 5000, "width": 11}, {"head": 2000, "width": 21}
-SPARED = 10
+_MOST_SPARED = 10
 LIKER_CONSTANT = 0.5  # beside a taste of length 1
 
 
@@ -70,13 +70,18 @@ def like_equations(block: Histories, directions: NDArray[np.float32], fill: floa
     people /= np.float32(np.hypot(1, LIKER_CONSTANT))
     wants = weighted_sums(starts, items, weights, directions)
     rows = _Rows(*_with_spared(starts, items, wants, directions.T.copy(), np.zeros(len(directions), np.float32)))
-    unit, squares = left_length(fill), packed_squares(people)
+    unit, squares = left_length(fill, len(directions)), packed_squares(people)
     left = rows.left(squares, weights / np.float32(unit), fill / unit)
     return {"co_likes": right, "left": left, "everyone": Cells.dense(squares)}
 
 
-def left_length(fill: float) -> float:
-    return float(np.sqrt(1 + SPARED * fill**2))
+@njit(cache=True, nogil=True)
+def spared_among(head: int) -> int:
+    return min(head // 30 + 1, _MOST_SPARED)
+
+
+def left_length(fill: float, head: int) -> float:
+    return float(np.sqrt(1 + spared_among(head) * fill**2))
 
 
 @njit(cache=True, nogil=True)
@@ -115,9 +120,9 @@ def _weighted(starts: np.ndarray, weights: np.ndarray, of_people: np.ndarray) ->
 def _with_spared(
     starts: np.ndarray, items: np.ndarray, vectors: np.ndarray, axes: np.ndarray, appeal: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    room, new_starts, count = len(items) + SPARED * len(vectors), np.zeros_like(starts), 0
+    room, new_starts, count = len(items) + _MOST_SPARED * len(vectors), np.zeros_like(starts), 0
     new_items, sources, own_scores = np.empty(room, np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
-    scores, best = np.empty(len(appeal), np.float32), np.empty(SPARED, np.int32)
+    scores, best = np.empty(len(appeal), np.float32), np.empty(spared_among(len(appeal)), np.int32)
     for person in range(len(vectors)):
         own = items[starts[person] : starts[person + 1]]
         if len(own):

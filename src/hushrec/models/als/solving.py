@@ -25,7 +25,7 @@ from hushrec.privacy.budget import Reading
 _LEFT_PART, _EVERYONE_PART = 0.04, 0.005  # of a round's share
 _LOW = -1.1  # the value that is filled in, in spreads of a rating from the person's own mean
 _RATINGS_FILL = 0.1  # its weight from everyone, over that of a usual item's ratings
-_LIKES_FILL = 0.17  # its weight in each cell, beside 1 for all of a person's likes
+_LIKES_FILL = 30  # its weight in each cell, over the weight that a usual liked item gets from a person
 _APPEAL = 0.45  # how much more an item is wanted, in those spreads, for being e times as popular
 
 
@@ -64,15 +64,19 @@ class EquationSolver(Solver):
 class EquationReader(Reader):
     most_items, most_axes = LIKE_LIMITS["head"], LIKE_LIMITS["width"] - 1
 
+    def __init__(self, people: float) -> None:
+        self._people = people
+
     def read(self, head: Head, current: Round) -> Rounds[Reading]:
         """The items' factors, in the units of `co_likes`, which they would equal if all weights were the same."""
         right, probes, part = current.sums["co_likes"], current.public["probes"], current.public["popularity_part"]
         if (width := probes.shape[1]) == 1:
             return (yield from super().read(head, current))
-        mass = head.size * head.weights
+        mass, usual = head.size * head.weights, np.average(head.size, weights=head.size) / self._people
+        fill = float(np.clip(_LIKES_FILL * usual, 0.1, 3))
         directions = np.c_[mass, probes[:, 1:] / head.weights[:, None]]
         directions /= np.linalg.norm(directions, axis=0) + 1e-30
-        public = {**current.public, "directions": directions.astype(np.float32, order="C"), "fill": _LIKES_FILL}
+        public = {**current.public, "directions": directions.astype(np.float32, order="C"), "fill": fill}
         sums = {
             "co_likes": right._replace(share=right.share * (1 - _LEFT_PART - _EVERYONE_PART)),
             "left": _left(right, width),
@@ -85,8 +89,8 @@ class EquationReader(Reader):
         strengths, axes = np.linalg.eigh(unpacked(values, width)[0])
         strengths = np.maximum(strengths, 2 * sigma * np.sqrt(width) + 1e-6 * abs(strengths[-1]) + 1e-9)
         root, inverse = (axes * strengths**power @ axes.T for power in (0.5, -0.5))
-        (values, sigma), unit = readings["left"], left_length(_LIKES_FILL) / _LIKES_FILL
-        real = 0.5 * mass / np.sqrt(np.average(head.weights**2, weights=mass)) / _LIKES_FILL / strengths.sum()
+        (values, sigma), unit = readings["left"], left_length(fill, len(mass)) / fill
+        real = 0.5 * mass / np.sqrt(np.average(head.weights**2, weights=mass)) / fill / strengths.sum()
         noise = (unit * sigma * np.mean(1 / strengths)) ** 2
         left = np.eye(width) + _believed(unit * inverse @ unpacked(values, width) @ inverse, noise, real)
         values, sigma = readings["co_likes"]

@@ -50,6 +50,9 @@ class Subspace:
         from_privacy = variance * reliability.sum()
         from_chance = self._chance * np.average(reliability, weights=mass * self._weights)
         self.trust = np.maximum(1 - (0.7 * from_privacy + 1.3 * from_chance) / power, 0)
+        # What is left of items' echoes of themselves makes false axes. They outgrow chance in a crowd with few items.
+        from_echoes = np.sum((mass / np.average(self._weights, weights=mass)) ** 4) / (self._chance**2 * rank**3)
+        self.trust *= power / (power + 1.5 * from_echoes)
         # Where people's choices are independent, the strongest axis reaches about 1 by this measure.
         self.evidence = power.max() / (1.3 * from_privacy + 4 * from_chance)
 
