@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,23 @@ def fit_implicit(matrix):
     return model
 
 
+def fit_implicit_knn(matrix):
+    from implicit.nearest_neighbours import CosineRecommender
+
+    model = CosineRecommender()
+    with warnings.catch_warnings(action="ignore"):  # about a conversion that it makes itself
+        model.fit(matrix, show_progress=False)
+    return model
+
+
+def unary_encoding(chosen, items, epsilon):
+    from multi_freq_ldpy.estimators.Histogram_estimator import MI
+    from multi_freq_ldpy.pure_frequency_oracles.UE import UE_Client
+
+    total = sum(UE_Client(item, items, epsilon) for item in chosen)  # its own aggregator would hold every report
+    return MI(total, len(chosen), 0.5, 1 / (np.exp(epsilon) + 1))
+
+
 def cmfrec_frame(frame):
     return frame.set_axis(["UserId", "ItemId", "Rating"], axis=1)
 
@@ -53,6 +71,7 @@ def fit_surprise(trainset):
 
 PEERS = {
     "implicit": (interactions, fit_implicit),
+    "implicit-knn": (interactions, fit_implicit_knn),
     "cmfrec": (cmfrec_frame, fit_cmfrec),
     "surprise": (surprise_set, fit_surprise),
 }

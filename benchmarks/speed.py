@@ -18,6 +18,7 @@ import hushrec
 
 HUSHREC = [str(Path(sys.executable).with_name("hushrec"))]
 PEER = [sys.executable, peers.__file__]
+RIVALS = {"implicit": ["topn", "als", "bloom"], "implicit-knn": ["knn"], "cmfrec": ["mf", "als"], "surprise": ["mf"]}
 # A child's peak memory counts its parent's at the fork, so commands start from this small process.
 METER = (
     "import resource, subprocess, sys, time; start = time.perf_counter();"
@@ -51,22 +52,30 @@ def report(job, ours, peer="", theirs=None, memory=""):
 def fitting(path):
     """From each library's own prepared input. Ours includes the ledger's transaction."""
     log, frame = hushrec.read(path), peers.read(path)
-    items = frame.item.unique()
-    ours = {
-        "topn": call_seconds(partial(hushrec.train, hushrec.read(frame[["user", "item"]]), epsilon=5, items=items)),
-        "mf": call_seconds(partial(hushrec.train, log, model="mf", epsilon=5, items=items, scale=(1, 5))),
-    }
+    clicks, usual = hushrec.read(frame[["user", "item"]]), {"epsilon": 5, "items": frame.item.unique()}
     for name, (prepare, fit) in peers.PEERS.items():
-        model = "topn" if name == "implicit" else "mf"
-        report(f"fit `{model}`, MovieLens 1M", ours[model], name, call_seconds(partial(fit, prepare(frame)), 3))
+        theirs = call_seconds(partial(fit, prepare(frame)), 3)
+        data, scale = (clicks, None) if name.startswith("implicit") else (log, (1, 5))
+        for model in RIVALS[name]:
+            ours = call_seconds(partial(hushrec.train, data, model=model, scale=scale, **usual))
+            report(f"fit `{model}`, MovieLens 1M", ours, name, theirs)
 
 
-def serving(name, frame):
+def serving(name, frame, model="topn", peer="implicit"):
     """Ten items for everyone in `frame`, from a model that was trained on it."""
     log, matrix = hushrec.read(frame[["user", "item"]]), peers.interactions(frame)
-    ours, theirs = hushrec.train(log, epsilon=5, items=frame.item.unique()), peers.fit_implicit(matrix)
+    ours, theirs = hushrec.train(log, model=model, epsilon=5, items=frame.item.unique()), peers.PEERS[peer][1](matrix)
     their_time = call_seconds(partial(theirs.recommend, np.arange(matrix.shape[0]), matrix, N=10), 3)
-    report(f"recommend, {name}", call_seconds(partial(ours.recommend, log)), "implicit", their_time)
+    report(f"recommend by `{model}`, {name}", call_seconds(partial(ours.recommend, log)), peer, their_time)
+
+
+def randomising(frame):
+    """Every device's report and their sum, at epsilon 4. The peer is handed one item for each person."""
+    log, items = hushrec.read(frame[["user", "item"]]), frame.item.unique()
+    ours = call_seconds(partial(hushrec.train, log, model="popular", trust="local", epsilon=4, items=items))
+    chosen = frame.assign(item=frame.item.factorize()[0]).groupby("user").item.first().tolist()
+    theirs = call_seconds(partial(peers.unary_encoding, chosen, len(items), 4.0), 3)
+    report("local `popular`, those people and books", ours, "multi-freq-ldpy", theirs)
 
 
 def whole_processes(movielens, goodreads, folder):
@@ -100,10 +109,13 @@ def main():
         print("| job | hushrec | peer | its time | ratio |\n|---|---|---|---|---|")
         fitting(movielens)
         serving("MovieLens 1M", peers.read(movielens))
+        serving("MovieLens 1M", peers.read(movielens), "knn", "implicit-knn")
         if goodreads:
             frame = peers.read(goodreads)
             common = frame.item.isin(frame.item.value_counts().index[:10_000])
-            serving("a tenth of Goodreads' people, 10,000 books", frame[common & (frame.user % 10 == 0)])
+            tenth = frame[common & (frame.user % 10 == 0)]
+            serving("a tenth of Goodreads' people, 10,000 books", tenth)
+            randomising(tenth)
         whole_processes(movielens, goodreads, folder)
 
 

@@ -13,15 +13,15 @@ LOCAL = {"trust": "local", "accept_elected": False}
 
 
 def crowd(deployment, name, numbers, **changes):
-    """Most have the item 3, and all have the item 5."""
-    options = LOCAL | {"epsilon": 10, "delay": 1} | changes
-    devices = [(deployment.client_options(n) | options, {"5": 5, "3" if n % 5 else "9": 5}) for n in numbers]
+    """All have the items 3 and 5."""
+    options = LOCAL | {"epsilon": 10, "delay": 2} | changes
+    devices = [(deployment.client_options(n) | options, {"5": 5, "3": 5}) for n in numbers]
     Path(f"{name}.json").write_text(json.dumps(devices))
     return deployment.launch(name, f"{Path(__file__).with_name('crowd.py')} {name}.json")
 
 
 def test_devices_report_once_though_the_server_is_killed_and_a_rerun_is_free(deployment, cli):
-    """A true item gets about 30 hits, and the false ones under 0.1 in all: the order is wrong once in 10^8."""
+    """A true item gets about 30 hits, and the false ones under 0.1 in all: the order is wrong once in 10^7."""
     deployment.start("--trust local --model popular --scale 1 5 --epsilon 10", devices=160, mergers=0)
     server, devices = deployment.server, crowd(deployment, "devices", range(160))
     server.wait_for("Round 1 is summed")

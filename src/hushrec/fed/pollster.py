@@ -110,6 +110,7 @@ class Pollster:
         opened = spoke = time.monotonic()
         enrolled = -1
         while True:
+            await asyncio.sleep(0.1)
             if enrolled != self._pace.roster.size():
                 drawn = lots(self._pace.roster.devices())
                 enrolled, invited = len(drawn), int(np.sum(drawn < end))
@@ -118,7 +119,6 @@ class Pollster:
             is_enough = self._reports >= in_round and self._answers >= in_run
             if self._answers >= invited or (is_enough and time.monotonic() - opened >= self._pace.deadline):
                 return
-            await asyncio.sleep(0.1)
             if self._spooled >= SPOOL_BYTES:
                 self._tallies.fold(step)
                 self._spooled = 0

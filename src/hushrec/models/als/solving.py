@@ -65,12 +65,13 @@ class EquationReader(Reader):
     most_items, most_axes = LIKE_LIMITS["head"], LIKE_LIMITS["width"] - 1
 
     def __init__(self, people: float) -> None:
-        self._people = people
+        self._people, self._is_first = people, True
 
     def read(self, head: Head, current: Round) -> Rounds[Reading]:
         """The items' factors, in the units of `co_likes`, which they would equal if all weights were the same."""
         right, probes, part = current.sums["co_likes"], current.public["probes"], current.public["popularity_part"]
-        if (width := probes.shape[1]) == 1:
+        if (width := probes.shape[1]) == 1 or self._is_first:  # the first factors are random, and say nothing of wants
+            self._is_first = False
             return (yield from super().read(head, current))
         mass, usual = head.size * head.weights, np.average(head.size, weights=head.size) / self._people
         fill = float(np.clip(_LIKES_FILL * usual, 0.1, 3))
@@ -110,5 +111,5 @@ def _believed(departures: np.ndarray, variance: Matrix | float, real: Matrix) ->
 
 def _solved(left: np.ndarray, right: Matrix, least: Matrix) -> Matrix:
     """With no eigenvalue below `least`: noise can make a matrix singular, or worse."""
-    values, axes = np.linalg.eigh(left)
-    return np.einsum("nij,nj->ni", axes, np.einsum("nji,nj->ni", axes, right) / np.maximum(values, least[:, None]))
+    lift = np.maximum(least - np.linalg.eigvalsh(left)[:, 0], 0)
+    return np.linalg.solve(left + lift[:, None, None] * np.eye(right.shape[1]), right[:, :, None])[:, :, 0]

@@ -1,12 +1,13 @@
 """A person's likes as a Bloom filter, and the queries of `topn` put to its bits."""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
 from hushrec.models.likes import is_like
 from hushrec.models.rounds import query
-from hushrec.models.shapes import BIT_SLOTS, gives, takes
+from hushrec.models.shapes import BIT_SLOTS, MOST_BITS, gives, takes
 from hushrec.models.topn.query import CO_LIKE_ARRAYS, taste_cells
 from hushrec.privacy.bounding import Cells
 
@@ -14,14 +15,19 @@ _MULTIPLIERS = np.array([0x9E3779B1, 0x6A09E667, 0xBB67AE85])  # the fractions o
 HASHES = len(_MULTIPLIERS)
 
 
+@njit(cache=True, nogil=True)
 def bits_of(items: NDArray[np.integer], bits: int) -> NDArray[np.int64]:
     """For each position in the catalogue, one bit in each third of the filter.
 
     A run of positions as long as a third is laid on it whole, turned by a hash. So all bits have about as many items.
     """
-    size, items = bits // HASHES, items.astype(np.int64)[:, None]
-    turns = (items // size * _MULTIPLIERS & 0xFFFFFFFF) * size >> 32
-    return (items + turns) % size + size * np.arange(HASHES)
+    size, places = np.uint32(bits // HASHES), np.empty((len(items), HASHES), np.int64)
+    for row in range(len(items)):
+        run, place = divmod(np.uint32(items[row]), size)
+        for third in range(HASHES):
+            turned = place + ((run * _MULTIPLIERS[third] & 0xFFFFFFFF) * size >> 32)
+            places[row, third] = third * size + (turned - size if turned >= size else turned)
+    return places
 
 
 @query
@@ -29,9 +35,10 @@ def bits_of(items: NDArray[np.integer], bits: int) -> NDArray[np.int64]:
 def liked_bits(block: Histories, min_rating: float, bits: float) -> dict[str, Cells]:
     """The person's filter."""
     liked, size = block.where(is_like(block, min_rating)), int(bits)
-    keys = np.sort(liked.owners()[:, None] * size + bits_of(liked.items, size), axis=None)
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return {"items": Cells.ones(np.searchsorted(keys, np.arange(block.people + 1) * size), (keys % size).astype("i4"))}
+    if not HASHES <= size <= MOST_BITS:
+        raise ValueError("a filter cannot have that many bits")
+    starts, rows, _ = _on_bits(liked.starts, bits_of(liked.items, size), np.zeros((len(liked.items), 0), "f4"), size)
+    return {"items": Cells.ones(starts, rows)}
 
 
 @query
@@ -49,11 +56,48 @@ def co_liked_bits(
 
     An item counts if all of its bits have rows.
     """
+    if len(slots) < HASHES:
+        raise ValueError("a filter cannot have so few bits")
     places = slots[bits_of(block.items, len(slots))]
-    kept = is_like(block, min_rating) & (places >= 0).all(axis=1)
-    starts, places = block.where(kept).starts, places[kept].T
-    own_weights, own_chances, own_probes = (array[places].sum(axis=0) for array in (weights, chances, probes))
-    likes = np.arange(len(own_weights), dtype=np.int32)
+    kept = is_like(block, min_rating) & np.all(places.T.copy() >= 0, axis=0)
+    starts, places = block.where(kept).starts, places.compress(kept, axis=0).astype(np.int64)
+    (own_weights, own_chances), own_probes = _summed(places, np.c_[weights, chances]).T.copy(), _summed(places, probes)
+    likes = np.arange(len(places), dtype=np.int32)
     cells = taste_cells(starts, likes, own_weights, np.maximum(own_chances, 0), own_probes, popularity_part)
-    values = np.repeat(cells / np.float32(np.sqrt(HASHES)), HASHES, axis=0)
-    return {"co_likes": Cells(HASHES * starts, places.T.ravel(), values)}
+    cells /= np.float32(np.sqrt(HASHES))
+    return {"co_likes": Cells(*_on_bits(starts, places, cells, len(probes)))}
+
+
+@njit(cache=True, nogil=True)
+def _summed(places: np.ndarray, table: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(places), table.shape[1]), np.float32)
+    for row in range(len(places)):
+        for place in places[row]:
+            for column in range(table.shape[1]):
+                sums[row, column] += table[np.uint32(place), column]
+    return sums
+
+
+@njit(cache=True, nogil=True)
+def _on_bits(
+    starts: np.ndarray, places: np.ndarray, values: np.ndarray, height: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cells in which each row of `values` is added at its `places`, in ascending order and with none repeated."""
+    new_starts, rows, count = np.zeros_like(starts), np.empty(places.size + 1, np.int32), 0
+    sums, cell_of = np.zeros((places.size, values.shape[1]), np.float32), np.empty(height, np.int64)
+    words = np.zeros(height // 32 + 1, np.int64)
+    for person in range(len(starts) - 1):
+        for place in places[starts[person] : starts[person + 1]].ravel():
+            words[place >> 5] |= 1 << (place & 31)
+        for word in range(len(words)):
+            place = 32 * word
+            while words[word]:
+                rows[count], cell_of[place] = place, count
+                count, place = count + (words[word] & 1), place + 1
+                words[word] >>= 1
+        for row in range(starts[person], starts[person + 1]):
+            for place in places[row]:
+                for column in range(values.shape[1]):
+                    sums[np.uint32(cell_of[place]), column] += values[row, column]
+        new_starts[person + 1] = count
+    return new_starts, rows[:count], sums[:count]
