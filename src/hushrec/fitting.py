@@ -10,8 +10,6 @@ from hushrec.progress import Progress
 from hushrec.recipe import Recipe
 from hushrec.trust import central
 from hushrec.trust.federated.federation import Federation
-from hushrec.trust.local import simulation as local
-from hushrec.trust.local.course import Course
 
 
 def fit(recipe: Recipe, log: Log, *, masks: bool = True) -> Model:
@@ -39,6 +37,9 @@ def fit(recipe: Recipe, log: Log, *, masks: bool = True) -> Model:
 
 
 def _from_reports(recipe: Recipe, log: Log) -> Model:
+    from hushrec.trust.local import simulation as local  # other runs need not load the messages
+    from hushrec.trust.local.course import Course
+
     assert recipe.catalogue is not None
     histories = log.histories(recipe.catalogue, recipe.unrated).of(np.diff(log.rows.starts) > 0)
     shares, left = {}, 1.0
@@ -47,10 +48,8 @@ def _from_reports(recipe: Recipe, log: Log) -> Model:
         histories = histories.of(kept).with_empty(empty)
         shares, left = {"hiding how many people there are": headcount.SHARE}, 1 - headcount.SHARE
     epsilon = left * recipe.cost.epsilon
-    plan, course = (
-        recipe.plan_for_reports(log.has_ratings, epsilon, histories.people),
-        Course(epsilon, histories.people),
-    )
+    plan = recipe.plan_for_reports(log.has_ratings, epsilon, histories.people)
+    course = Course(epsilon, histories.people)
     steps = course.steps(recipe.kind.rounds(plan))
     arrays, traffic = local.run(steps, histories, len(recipe.catalogue), Progress("Block of people"))
     recipe.note_turnout(plan, course.reports)

@@ -107,7 +107,7 @@ class Recipe:
 
     def without_privacy(self) -> "Recipe":
         """The reference: a curator who has everyone's history and adds no noise."""
-        return replace(self, devices=None, cost=_cost(math.inf, self.cost.delta, pure=True))
+        return replace(self, devices=None, cost=Cost.gaussian(math.inf, self.cost.delta or defaults.DELTA))
 
     def check(self, log: Log) -> None:
         """Refuse a log on which the budget would be wasted."""

@@ -51,7 +51,7 @@ class Histories(NamedTuple):
         """Only some of the people."""
         if people.all():
             return self
-        theirs = self.where(people[self.owners()])
+        theirs = self.where(np.repeat(people, np.diff(self.starts)))
         return theirs._replace(starts=np.append(theirs.starts[:-1][people], len(theirs.items)))
 
     def with_empty(self, count: int) -> "Histories":

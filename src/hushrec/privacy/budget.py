@@ -60,18 +60,25 @@ class Release:
         return Reading(total / self.steps, self.sigma)
 
 
+class Shares(dict[str, float]):
+    """What each purpose has taken of a run's budget, or of its people. It never totals more than the whole."""
+
+    def take(self, purpose: str, share: float) -> None:
+        if not 0 < share <= 1 + _TOLERANCE - sum(self.values()):
+            raise RuntimeError(f"a share of {share} for {purpose} does not fit in the run's budget")
+        self[purpose] = self.get(purpose, 0.0) + share
+
+
 class Budget:
     """Hands out releases until the cost is used up, and remembers what each was for."""
 
     def __init__(self, cost: Cost) -> None:
         self.mu = math.sqrt(cost.mu_squared)
-        self.shares: dict[str, float] = {}
+        self.shares = Shares()
         self._slack = cost.slack
 
     def reserve(self, purpose: str, share: float) -> Release:
-        if not 0 < share <= 1 + _TOLERANCE - sum(self.shares.values()):
-            raise RuntimeError(f"a share of {share} for {purpose} does not fit in the run's budget")
-        self.shares[purpose] = self.shares.get(purpose, 0.0) + share
+        self.shares.take(purpose, share)
         sigma = (1 + _TOLERANCE) / (self.mu * math.sqrt(share))
         return Release(sigma, noise.grid_steps(sigma))
 

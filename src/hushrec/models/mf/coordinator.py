@@ -53,12 +53,10 @@ def rounds(plan: Plan, solver: Solver, part: float = 1.0) -> Rounds[Learnt]:
     # Every item is asked about, so naming many is worth much of the budget.
     least, most = (0.02, 0.4) if plan.items is not None else (0.45, 0.6)
     popularity = yield from measure_popularity(plan, people, Choice(rated_items.__name__, {}), least, most)
-    count = (
-        max(standing_out(popularity, plan.mu, 0.2), _LEAST_RANDOMISED)
-        if plan.reports is not None
-        else solver.most_items
-    )
-    head = most_popular(popularity, min(count, solver.most_items))
+    count = solver.most_items
+    if plan.reports is not None:
+        count = min(count, max(standing_out(popularity, plan.mu, 0.2), _LEAST_RANDOMISED))
+    head = most_popular(popularity, count)
     public = {"centre": centre, "half": half, "slots": slots_of(head, len(popularity.values))}
     table, spreads = np.zeros((0, 1)), Spreads()
     if len(head):

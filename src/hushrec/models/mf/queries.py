@@ -56,22 +56,15 @@ def factors_and_gradients(
     **tuning: float,
 ) -> tuple[NDArray[np.float32], dict[str, Cells]]:
     """A person's whitened factors; and the gradient for their items, those factors' moments, and their spreads."""
-    rated = ratings_among(block, centre, half, slots)
-    cells, factors, spreads = gradients(
-        rated.starts, rated.items, rated.ratings, table, ridge, weights, whitening, **tuning
-    )
+    own = block._replace(items=slots[block.items])
+    rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
+    ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
+    cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, **tuning)
     return factors, {
         "gradient": Cells(rated.starts, rated.items, cells),
         "moments": Cells.dense(_moments(factors, np.diff(rated.starts) / long_history, factor_bound)),
         "spreads": Cells.dense(spreads),
     }
-
-
-def ratings_among(block: Histories, centre: float, half: float, slots: NDArray[np.int32]) -> Histories:
-    """Each person's ratings of the head, by their places in it."""
-    own = block._replace(items=slots[block.items])
-    rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
-    return rated._replace(ratings=(rated.ratings - np.float32(centre)) / np.float32(half))
 
 
 @njit(cache=True, nogil=True)

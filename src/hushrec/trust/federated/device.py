@@ -48,6 +48,5 @@ def upload(terms: Terms, words: np.ndarray) -> bytes:
 def _bounded(terms: Terms, cells: dict[str, Cells], person: int) -> np.ndarray:
     words = silence(terms)
     for table, part in terms.tabulated(words):
-        starts, rows, values = cells[table.name]
-        add_bounded(part, Cells(starts[person : person + 2], rows, values), table.steps)
+        add_bounded(part, cells[table.name].between(person, person + 1), table.steps)
     return words

@@ -9,7 +9,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from hushrec.models.rounds import Result, Round, Rounds
-from hushrec.privacy.budget import Reading, UnevenReading
+from hushrec.privacy.budget import Reading, Shares, UnevenReading
 from hushrec.privacy.randomisers import BitFlips
 from hushrec.trust.local.questions import SIZES, Question
 from hushrec.trust.messages import pack
@@ -39,7 +39,7 @@ class Course:
     """Groups follow one another along the lots, so that no two overlap."""
 
     def __init__(self, epsilon: float, people: int) -> None:
-        self.shares: dict[str, float] = {}
+        self.shares = Shares()
         self.reports = 0
         self._epsilon, self._people, self._used = epsilon, max(people, 1), 0.0
         self._members: int | None = None
@@ -71,9 +71,7 @@ class Course:
         return dict(zip(current.sums, map(self._read, groups, tallies), strict=True))
 
     def _group(self, question: Question, share: float, purpose: str) -> Group:
-        if not 0 < share <= 1 + 1e-9 - self._used:
-            raise RuntimeError(f"a share of {share} for {purpose} does not fit among the people")
-        self.shares[purpose] = self.shares.get(purpose, 0.0) + share
+        self.shares.take(purpose, share)
         start, self._used = self._used, self._used + share
         return Group(question, start, self._used)
 
