@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SHARED ?= ../shared
+# Parties that wait for each other, and so are tested while nothing else runs.
+WITH_DEADLINES := tests/federated tests/peer
 
-.PHONY: demo test benchmark accuracy choices federated pins
+.PHONY: demo test benchmark accuracy choices deep federated pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
@@ -12,18 +14,23 @@ test: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile $(addprefix --ignore ,$(WITH_DEADLINES))
+	$(BIN)/pytest -q $(WITH_DEADLINES)
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python benchmarks/speed.py $(SHARED)/data/raw
 	$(BIN)/python benchmarks/peer_speed.py $(SHARED)/data/raw
 	$(BIN)/python benchmarks/encryption.py
+	THP_MEM_ALLOC_ENABLE=1 $(BIN)/python benchmarks/private_steps.py
 
 accuracy: .venv/has-test
 	$(BIN)/python benchmarks/accuracy.py $(SHARED)/tasks.py $(OPTIONS)
 
 choices: .venv/has-test
 	$(BIN)/python benchmarks/choices.py $(SHARED)/tasks.py $(OPTIONS)
+
+deep: .venv/has-test
+	$(BIN)/python benchmarks/deep.py $(SHARED)/tasks.py $(OPTIONS)
 
 federated: .venv/has-test .venv-flower/has-flower
 	$(BIN)/python benchmarks/federated.py $(SHARED)/tasks.py .venv-flower/bin/python $(OPTIONS)
@@ -32,7 +39,7 @@ federated: .venv/has-test .venv-flower/has-flower
 pins:
 	$(PYTHON) -m venv --clear .venv-pins
 	.venv-pins/bin/python -m pip install --quiet --editable '.[test,benchmark]'
-	.venv-pins/bin/python -m pip freeze --exclude-editable > constraints.txt
+	.venv-pins/bin/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
 	rm -r .venv-pins
 
 .venv/has-hushrec: pyproject.toml constraints.txt

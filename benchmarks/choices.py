@@ -1,4 +1,4 @@
-"""Every model under every trust that it takes: accuracy, and the time, memory and upload of the whole command."""
+"""The models of ratings and likes under every trust that they take: accuracy, and the costs of the whole command."""
 
 import argparse
 import json
@@ -18,6 +18,11 @@ from hushrec.data.generated import film_ratings
 from hushrec.models.registry import KINDS
 
 EPSILONS = {"ml1m-ratings": 5, "ml1m-topn": 5, "goodreads-topn": 4, "million-ratings": 4, "million-topn": 4}
+
+
+def is_plain(kind):
+    """The others need order or attributes, and `deep.py` measures them."""
+    return not (kind.reads_order or kind.reads_attributes)
 
 
 def generated_tasks(script, seed):
@@ -83,7 +88,7 @@ def main():
                 plain_baselines(tasks[name], folder)
             # With real masks, hundreds of thousands of devices would take an hour.
             trusts = [trust for trust in options.trusts if trust != "federated" or name.startswith("ml1m")]
-            for kind in (kind for kind in KINDS if kind.predicts_ratings == has_ratings):
+            for kind in (kind for kind in KINDS if kind.predicts_ratings == has_ratings and is_plain(kind)):
                 for trust in (trust for trust in trusts if trust not in kind.refusals):
                     row(tasks[name], folder, logs, kind.name, trust, options.runs)
 

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from journeys import ring_walks
 
 import hushrec
 from hushrec.cli.main import main
 from hushrec.data.generated import film_catalogue, film_ratings
-from hushrec.privacy import noise
+from hushrec.models.deep import Schedule
+from hushrec.privacy import noise, sampling
 from hushrec.recipe import Recipe
 from hushrec.trust.local import simulation as local
 
@@ -55,6 +57,20 @@ def seeded_noise():
         patch.setattr(local, "thread_count", lambda: 1)
         patch.setattr(noise, "secure_generator", generator)
         yield
+
+
+@pytest.fixture(scope="module")
+def few_steps():
+    """Deep models take two small steps, for tests of anything but what the steps learn."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Schedule, "suiting", lambda *_, **__: Schedule(2, 1 / 32, 1.0, 1e-3))
+        patch.setattr(sampling, "_LEAST_SLACK", 1.0)  # spares the accountant's search
+        yield
+
+
+@pytest.fixture(scope="session")
+def walks():
+    return ring_walks(3000)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hushrec.studies.peers import peer_experiment
     from hushrec.training import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "BudgetError",
     "Client",

@@ -6,7 +6,6 @@ TRUST = "central"
 BITS = 2048
 ENCODING = "utf-8"
 LIST_LENGTH = 10
-SPLIT = "person"
 EVALUATED_LENGTH = 20
 
 MERGERS = 2

@@ -2,8 +2,14 @@
 
 import numpy as np
 
+from hushrec.checkpoint import Checkpoint, Notes, Outcome
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.histories import Histories
 from hushrec.data.log import Log
-from hushrec.models.model import Model
+from hushrec.models.deep import Deep, Student, parameters_of
+from hushrec.models.model import Model, Traffic
+from hushrec.models.rounds import Plan
+from hushrec.models.scorer import Arrays
 from hushrec.privacy import headcount
 from hushrec.privacy.budget import Budget
 from hushrec.progress import Progress
@@ -12,13 +18,31 @@ from hushrec.trust import central
 from hushrec.trust.federated.federation import Federation
 
 
-def fit(recipe: Recipe, log: Log, *, masks: bool = True) -> Model:
-    """`masks` may be left out of a simulation whose model is only measured."""
+def fit(recipe: Recipe, log: Log, *, masks: bool = True, checkpoint: Checkpoint | None = None) -> Model:
+    """`masks` may be left out of a simulation whose model is only measured. Only deep models use a `checkpoint`."""
     if recipe.is_randomised:
         return _from_reports(recipe, log)
-    candidates = log.items if recipe.catalogue is None else recipe.catalogue
-    plan, budget, traffic = recipe.plan(log.has_ratings), Budget(recipe.cost), None
-    job = recipe.kind.rounds(plan), log.histories(candidates, recipe.unrated), len(candidates), budget
+    kind, plan, traffic = recipe.kind, recipe.plan(log.has_ratings), None
+    plan.has_traits, budget = log.rows.traits is not None, Budget(recipe.cost, samples=issubclass(kind, Deep))
+    if checkpoint is not None and checkpoint.outcome is not None:
+        arrays, items, notes = checkpoint.outcome
+        plan.estimates, plan.warnings = list(notes.estimates), list(notes.warnings)
+        for purpose, share in notes.shares.items():
+            budget.shares.take(purpose, share)
+    else:
+        arrays, items, traffic = _from_rounds(recipe, log, plan, budget, masks)
+    if issubclass(kind, Deep):
+        histories = log.histories(items, recipe.unrated, in_order=kind.reads_order)
+        arrays = _from_steps(kind.student(arrays), histories, items, plan, budget, checkpoint)
+    return recipe.model(arrays, items, plan, budget.shares, str(log.person_column), traffic)
+
+
+def _from_rounds(
+    recipe: Recipe, log: Log, plan: Plan, budget: Budget, masks: bool
+) -> tuple[Arrays, Catalogue, Traffic | None]:
+    candidates, traffic = log.items if recipe.catalogue is None else recipe.catalogue, None
+    histories = log.histories(candidates, recipe.unrated, in_order=recipe.kind.reads_order)
+    job = recipe.kind.rounds(plan), histories, len(candidates), budget
     if isinstance(recipe.devices, Federation):
         from hushrec.trust.federated import simulation  # central runs need not load the ciphers
 
@@ -33,7 +57,35 @@ def fit(recipe: Recipe, log: Log, *, masks: bool = True) -> Model:
                 "Few items could be named. If you have a public list of items, not made from the log, give it"
                 " as --items."
             )
-    return recipe.model(arrays, candidates, plan, budget.shares, str(log.person_column), traffic)
+    return arrays, candidates, traffic
+
+
+def _from_steps(
+    student: Student, histories: Histories, items: Catalogue, plan: Plan, budget: Budget, checkpoint: Checkpoint | None
+) -> Arrays:
+    from hushrec.trust.descent import Descent  # this loads PyTorch
+
+    shares, resumed = dict(budget.shares), None if checkpoint is None else checkpoint.outcome
+    schedule, mu, slack = None, 0.0, 0.0
+    if budget.shares.left >= 1e-6:  # or else popularity took it all
+        mu, slack = budget.take_rest("the network's steps")
+        schedule = student.schedule(mu) if resumed is None else resumed.notes.schedule
+    if checkpoint is not None and checkpoint.lost:
+        plan.warnings.append(f"The run was resumed from a checkpoint that had lost {checkpoint.lost} of its steps.")
+    notes = Notes(shares, list(plan.estimates), list(plan.warnings), schedule)
+    if checkpoint is not None and resumed is None:
+        checkpoint.keep(1, Outcome(student.arrays, items, notes))
+    if schedule is None:
+        return student.published(parameters_of(student.arrays))
+    descent = Descent(student, schedule, mu, slack)
+    first, last = checkpoint.stages - 1 if checkpoint else 0, schedule.steps
+    progress = Progress("Step", last, first)
+    for done in descent.run(histories, first):
+        if checkpoint is not None and (done == last or checkpoint.is_due()):
+            checkpoint.keep(1 + done, Outcome(descent.state(), items, notes))
+        progress()
+    plan.estimates.append(f"{last:,} steps, each on about {100 * descent.steps.rate:.2g}% of the people")
+    return student.published(descent.parameters())
 
 
 def _from_reports(recipe: Recipe, log: Log) -> Model:
@@ -41,7 +93,8 @@ def _from_reports(recipe: Recipe, log: Log) -> Model:
     from hushrec.trust.local.course import Course
 
     assert recipe.catalogue is not None
-    histories = log.histories(recipe.catalogue, recipe.unrated).of(np.diff(log.rows.starts) > 0)
+    histories = log.histories(recipe.catalogue, recipe.unrated, in_order=recipe.kind.reads_order)
+    histories = histories.of(np.diff(log.rows.starts) > 0)
     shares, left = {}, 1.0
     if recipe.devices is None:
         kept, empty = headcount.seats(histories.people, headcount.SHARE * recipe.cost.epsilon)

@@ -10,12 +10,12 @@ _notes = logging.getLogger("hushrec")
 class Progress:
     """Call it after each step. It counts steps only, since exact counts of rows or people are private."""
 
-    def __init__(self, message: str) -> None:
-        self._message, self._steps = message, 0
+    def __init__(self, message: str, total: int | None = None, done: int = 0) -> None:
+        self._message, self._steps, self._of = message, done, "" if total is None else f" of {total}"
         self._started = self._spoke = time.monotonic()
 
     def __call__(self) -> None:
         self._steps += 1
         if (now := time.monotonic()) - self._spoke >= _QUIET_SECONDS:
             self._spoke = now
-            _notes.info("%s %d done, after %.0f s.", self._message, self._steps, now - self._started)
+            _notes.info("%s %d%s done, after %.0f s.", self._message, self._steps, self._of, now - self._started)

@@ -3,17 +3,21 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hushrec import defaults
 from hushrec.data.catalogue import Catalogue, read_catalogue
-from hushrec.data.log import Log
+from hushrec.data.columns import Columns
+from hushrec.data.log import Log, read
+from hushrec.data.people import read_people
 from hushrec.data.tables import Source
 from hushrec.errors import InputError
 from hushrec.models.bloom import Bloom
 from hushrec.models.census import roughly
+from hushrec.models.deep import Deep
 from hushrec.models.likes import least_possible_like
 from hushrec.models.model import Model, Traffic
 from hushrec.models.registry import model_named
@@ -26,6 +30,9 @@ from hushrec.privacy.statement import Statement
 from hushrec.privacy.terms import MOST_VALUES
 from hushrec.trust.federated.federation import Federation
 from hushrec.trust.local.setting import Local, effective_mu, people_needed
+
+if TYPE_CHECKING:
+    from hushrec.data.features import Features
 
 _LEAST_BITS, _ITEMS_A_BIT = 64, 5
 _notes = logging.getLogger("hushrec")
@@ -43,6 +50,7 @@ class Recipe:
     unrated: float | None
     min_rating: float | None
     bits: int
+    features: "Features | None" = None
 
     @classmethod
     def checked(
@@ -58,6 +66,7 @@ class Recipe:
         min_rating: float | None,
         bits: int | None,
         encoding: str,
+        item_features: Source = None,
     ) -> "Recipe":
         """Refuses all that can be refused without reading the log."""
         kind = model_named(model, has_scale=scale is not None)
@@ -65,7 +74,12 @@ class Recipe:
             raise InputError(
                 f"--model {model} cannot run under --trust {devices.trust}: {kind.refusals[devices.trust]}"
             )
-        cost = _cost(epsilon, delta, pure=kind.randomises or isinstance(devices, Local), selects_items=items is None)
+        if issubclass(kind, Deep):
+            kind.check_installed()
+        if item_features is not None and not kind.reads_attributes:
+            raise InputError("--item-features goes with --model hybrid.")
+        pure = kind.randomises or isinstance(devices, Local)
+        cost = _cost(epsilon, delta, pure=pure, needs_slack=items is None or issubclass(kind, Deep))
         if devices is not None and items is None:
             raise InputError(
                 f"{devices.trust.title()} training needs --items, a public list of items. Every device sends a value"
@@ -91,7 +105,12 @@ class Recipe:
             raise InputError("--bits goes with --model bloom.")
         check_whole("--bits", bits := defaults.BITS if bits is None else bits, MOST_BITS, _LEAST_BITS)
         catalogue = None if items is None else read_catalogue(items, encoding)
-        recipe = cls(kind, devices, cost, catalogue, scale, unrated, min_rating, int(bits))
+        features = None
+        if item_features is not None:
+            from hushrec.data.features import read_features  # other runs need not load sparse matrices
+
+            catalogue = (features := read_features(item_features, catalogue, encoding)).catalogue
+        recipe = cls(kind, devices, cost, catalogue, scale, unrated, min_rating, int(bits), features)
         if recipe.is_randomised and kind is not Bloom and len(catalogue or ()) > MOST_VALUES // 2:
             raise InputError(f"A report cannot cover more than {MOST_VALUES // 2:,} items. Use --model bloom.")
         return recipe
@@ -109,8 +128,26 @@ class Recipe:
         """The reference: a curator who has everyone's history and adds no noise."""
         return replace(self, devices=None, cost=Cost.gaussian(math.inf, self.cost.delta or defaults.DELTA))
 
-    def check(self, log: Log) -> None:
-        """Refuse a log on which the budget would be wasted."""
+    def identity(self) -> list[object]:
+        """Equal for recipes of the same central run."""
+        ids, features = self.catalogue.ids.to_list() if self.catalogue else None, self.features and self.features.digest
+        return [self.kind.name, astuple(self.cost)[:2], ids, features, self.scale, self.unrated, self.min_rating]
+
+    def read(self, data: Source, people: Source, columns: Columns, encoding: str) -> Log:
+        """The log, with people's attributes. One on which the budget would be wasted is refused."""
+        if people is not None and not self.kind.reads_attributes:
+            raise InputError("--people goes with --model hybrid.")
+        log = read(data, columns=columns, encoding=encoding)
+        self._check(log)
+        if people is not None:
+            log = log.with_people(table := read_people(people, encoding, log.person_header))
+            if log.rows.traits is None or not len(log.rows.traits.values):
+                raise InputError(f"Nobody in {log.origin.name} has attributes in {table.name}. Ids match as text.")
+        return log
+
+    def _check(self, log: Log) -> None:
+        if self.kind.reads_order and log.times() is None:
+            _notes.warning("%s has no timestamp column, so its rows are taken to be in order.", log.origin.name)
         name, ratings = log.origin.name, log.rows.ratings
         if (self.kind.predicts_ratings or self.min_rating is not None) and not log.has_ratings:
             needs = f"--model {self.kind.name}" if self.kind.predicts_ratings else "--min-rating"
@@ -152,7 +189,10 @@ class Recipe:
         mu = self.devices.effective_mu(mu) if isinstance(self.devices, Federation) else mu
         items = None if self.catalogue is None else len(self.catalogue)
         warnings = [] if self._crowding is None else [self._crowding]
-        return Plan(mu, items, has_ratings, self.scale, self.min_rating, self.bits, warnings=warnings)
+        features = None if self.features is None else self.features.values
+        return Plan(
+            mu, items, has_ratings, self.scale, self.min_rating, self.bits, features=features, warnings=warnings
+        )
 
     def plan_for_reports(self, has_ratings: bool, epsilon: float, people: int) -> Plan:
         return replace(self.plan(has_ratings), mu=effective_mu(epsilon, people), reports=people)
@@ -214,6 +254,8 @@ class Recipe:
         if self.catalogue is not None:
             titles = "" if self.catalogue.titles is None else ", with their titles"
             public.append(f"the list of {len(self.catalogue):,} items{titles}")
+        if self.features is not None:
+            public.append("the items' features")
         if self.scale is not None:
             public.append(f"the rating scale, {self.scale[0]:g} to {self.scale[1]:g}")
         if self.unrated is not None:
@@ -239,10 +281,10 @@ def simulated(
     return Local(simulated=True) if trust == "local" else None
 
 
-def _cost(epsilon: float, delta: float, *, pure: bool, selects_items: bool = False) -> Cost:
+def _cost(epsilon: float, delta: float, *, pure: bool, needs_slack: bool = False) -> Cost:
     """A pure run needs none of the delta that it is allowed, which may be 0."""
     if not pure:
-        return Cost.gaussian(epsilon, delta, selects_items=selects_items)
+        return Cost.gaussian(epsilon, delta, needs_slack=needs_slack)
     if delta != 0:
         check_delta(delta)
     return Cost.gaussian(epsilon, delta or defaults.DELTA) if epsilon == math.inf else Cost.pure(epsilon)

@@ -28,19 +28,23 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
-    """Like `Executor.map`, but it runs only a little ahead of its reader, so results do not pile up."""
-    tasks, threads = list(tasks), thread_count()
-    if len(tasks) == 1:
+    """`in_order_on` threads of its own, or on this one if there is one task."""
+    if len(tasks := list(tasks)) == 1:
         yield work(tasks[0])
         return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Done]] = deque()
-        for task in tasks:
-            running.append(pool.submit(work, task))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
+    with ThreadPoolExecutor(thread_count()) as pool:
+        yield from in_order_on(pool, work, tasks)
+
+
+def in_order_on(pool: ThreadPoolExecutor, work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
+    """Like `Executor.map`, but it runs only a little ahead of its reader, so neither tasks nor results pile up."""
+    running: deque[Future[Done]] = deque()
+    for task in tasks:
+        running.append(pool.submit(work, task))
+        if len(running) > 2 * thread_count():
             yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 def in_background(work: Callable[..., Done], *arguments: object) -> Future[Done]:

@@ -5,11 +5,12 @@ import os
 from dataclasses import replace
 
 from hushrec import defaults
+from hushrec.checkpoint import Checkpoint
 from hushrec.data.columns import Columns
-from hushrec.data.log import read
 from hushrec.data.output import check_writable
 from hushrec.data.tables import Source, is_path
 from hushrec.fitting import fit
+from hushrec.models.deep import Deep
 from hushrec.models.model import Model
 from hushrec.privacy.ledger import Ledger
 from hushrec.privacy.statement import NOT_PRIVATE
@@ -31,6 +32,8 @@ def train(
     unrated: float | None = None,
     min_rating: float | None = None,
     bits: int | None = None,
+    item_features: Source = None,
+    people: Source = None,
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
@@ -42,7 +45,8 @@ def train(
     """Fit a model that is (epsilon, delta)-DP for each whole person, and charge the ledger for it.
 
     Nothing is charged unless the options, the data and `output`, where the model is saved if given, are valid.
-    After the charge there is no refund.
+    After the charge there is no refund. A deep model with an `output` keeps a checkpoint beside it, from which
+    the same call resumes a killed run.
     """
     recipe = Recipe.checked(
         epsilon=epsilon,
@@ -55,23 +59,31 @@ def train(
         min_rating=min_rating,
         bits=bits,
         encoding=encoding,
+        item_features=item_features,
     )
-    accounts = Ledger(ledger)
+    accounts, checkpoint = Ledger(ledger), None
     if output is not None:
-        check_writable(output, [accounts.path, *filter(is_path, (data, items))])
-    accounts.check(recipe.cost)
-    log = read(data, columns=columns, encoding=encoding)
-    recipe.check(log)
+        check_writable(output, [accounts.path, *filter(is_path, (data, items, item_features, people))])
+    if output is not None and issubclass(recipe.kind, Deep):
+        names = [os.path.basename(source) if is_path(source) else source is not None for source in (data, people)]
+        checkpoint = Checkpoint(output, [*recipe.identity(), *names], accounts)
+    receipt = None if checkpoint is None else checkpoint.receipt
+    accounts.check(recipe.cost, receipt=receipt)
+    log = recipe.read(data, people, columns, encoding)
     recipe.foretell(len(log.users), log.origin.name)
 
-    balance = accounts.charge(recipe.cost, model, trust)
+    if checkpoint is not None:
+        checkpoint.begin()
+    balance = accounts.charge(recipe.cost, model, trust, receipt=receipt)
     if not accounts.named:
         _notes.warning("Charged to the default ledger, %s.", accounts.path, extra=_IN_STATEMENT)
     if recipe.is_randomised and balance.cap is not None and balance.delta:
         _notes.warning("Under a cap with a delta, this run is dear. One with `--delta 0` adds such runs' epsilons.")
-    trained = replace(fit(recipe, log), balance=balance)
+    trained = replace(fit(recipe, log, checkpoint=checkpoint), balance=balance)
     if output is not None:
         trained.save(output)
+    if checkpoint is not None:
+        checkpoint.remove()
     for warning in trained.privacy.warnings if trained.privacy.private else [NOT_PRIVATE]:
         _notes.warning(warning, extra=_IN_STATEMENT)
     return trained

@@ -34,7 +34,7 @@ def real_calls(ratings, films):
     for kind in (kind for kind in KINDS if "federated" not in kind.refusals):
         options = {"model": kind.name, "epsilon": 5, "items": films, "scale": (1, 5) if kind.predicts_ratings else None}
         calls |= {call.terms.query: call for call in recorded_calls(pytest.MonkeyPatch(), ratings, **options)}
-    assert QUERIES.keys() - calls.keys() == {"rounded_ratings"}
+    assert QUERIES.keys() - calls.keys() == {"rounded_ratings", "own_traits"}
     return calls
 
 
@@ -139,7 +139,7 @@ def test_arrays_that_could_crash_a_query_are_refused_whatever_the_history(take_p
                 )
         table = call.terms.tables[0]
         wider = (structs.replace(table, columns=table.columns + 1), *call.terms.tables[1:])
-        taller = (structs.replace(table, rows=70_000), *call.terms.tables[1:])
+        taller = (structs.replace(table, rows=70_000 if table.columns < 200 else 2), *call.terms.tables[1:])
         lies += [Call(structs.replace(call.terms, tables=tables), call.public) for tables in (wider, taller)]
     lies.append(crafted(real_calls["co_likes"], probes=np.zeros((160, 129), np.float32)))
     for lie in lies:

@@ -123,7 +123,7 @@ def test_a_query_that_fails_on_someone_gives_them_the_report_of_an_empty_history
 
 def test_it_says_how_many_people_are_needed_before_it_spends(options, ratings, caplog, monkeypatch):
     said, charge = [], Ledger.charge
-    monkeypatch.setattr(Ledger, "charge", lambda *arguments: said.append(caplog.text) or charge(*arguments))
+    monkeypatch.setattr(Ledger, "charge", lambda *arguments, **_: said.append(caplog.text) or charge(*arguments))
     model = hushrec.train(ratings, **options)
     assert "over 160 items needs about" in said[0]
     assert "too small" in model.privacy.warnings[0]

@@ -15,10 +15,12 @@ from polars.testing import assert_frame_equal
 from safetensors import safe_open
 
 import hushrec
-from hushrec.privacy import noise, selection
+from hushrec.models.deep import Deep
+from hushrec.privacy import noise, sampling, selection
 from hushrec.trust import central
+from hushrec.trust.descent import Descent
 
-pytestmark = pytest.mark.usefixtures("seeded_noise")
+pytestmark = pytest.mark.usefixtures("seeded_noise", "few_steps")
 
 
 SUMMING = [kind for kind in kinds_under("central") if not kind.values[0].randomises]
@@ -45,7 +47,7 @@ def pairing(paired):
 
 
 @pytest.fixture(scope="module")
-def model(paired, pairing, ratings, crowd, films, seeded_noise):
+def model(paired, pairing, ratings, crowd, films, seeded_noise, few_steps):
     return pairing(crowd if paired[0].randomises or paired[1] == "local" else ratings, items=films)
 
 
@@ -88,6 +90,18 @@ def test_advice_depends_on_the_persons_own_history_alone(model, history):
 def test_seen_items_are_not_returned_when_few_are_left(model):
     assert sorted(model.recommend(dict.fromkeys(range(158), 5))["item"]) == [158, 159]
     assert model.recommend(dict.fromkeys(range(160), 5)).is_empty()
+
+
+def test_seen_items_can_be_allowed(model, history):
+    history = history.filter((pl.col("rating") > 3).any().over("user"))
+    everything = model.recommend(history, 160, allow_seen=True)
+    assert everything.group_by("user").len()["len"].unique().to_list() == [160]
+    assert_frame_equal(model.recommend(history, 5, allow_seen=True), everything.filter(pl.col("rank") <= 5))
+    unseen = everything.join(history, on=["user", "item"], how="anti", maintain_order="left")
+    assert_frame_equal(unseen.drop("rank"), model.recommend(history, 160).drop("rank"))
+    if model.scorer.name not in ("popular", "perturbed"):
+        predicted = model.predict(history, everything.select("user", "item"))["prediction"].to_numpy()
+        assert predicted == pytest.approx(model.on_scale(everything["score"].to_numpy()), abs=1e-4)
 
 
 def test_a_person_with_no_known_item_gets_the_popular_ones(model, ratings):
@@ -156,7 +170,7 @@ def test_the_file_holds_no_person_and_no_exact_count(train, items, ratings, tmp_
     with safe_open("model", "numpy") as file:
         metadata = json.loads(file.metadata()["hushrec"])
         shapes = {size for name, tensor in file.get_tensors().items() if name != "catalogue" for size in tensor.shape}
-    assert max(shapes) <= 160
+    assert max(shapes) <= 3 * 64  # the widest layer of a network
     text = json.dumps({**metadata, "sha256": None, "privacy": {**metadata["privacy"], "shares": None}}).replace(",", "")
     assert "3571" not in text
     assert str(len(log)) not in text
@@ -165,10 +179,12 @@ def test_the_file_holds_no_person_and_no_exact_count(train, items, ratings, tmp_
 @pytest.mark.parametrize("items", [None, range(160)])
 def test_the_data_reach_the_model_only_through_sums(train, items, ratings, monkeypatch):
     """With the same totals and the same noise, a log of one person gives the same model and statement."""
-    sums, add_up = [], central.add_up
+    sums, add_up, add_gradients = [], central.add_up, Descent.add_up
     monkeypatch.setattr(noise, "gaussian", lambda shape, deviation: np.full(shape, int(deviation)))
     monkeypatch.setattr(central, "add_up", lambda *arguments: sums.append(add_up(*arguments)) or sums[-1])
+    monkeypatch.setattr(Descent, "add_up", lambda *arguments: sums.append(add_gradients(*arguments)) or sums[-1])
     first = train(ratings, items=items)
+    monkeypatch.setattr(Descent, "add_up", lambda *_: sums.pop(0))
     monkeypatch.setattr(central, "add_up", lambda *_: sums.pop(0))
     second = train(pl.DataFrame({"user": 0, "item": [*map(str, range(160)), "last"], "rating": 5}), items=items)
     assert same_arrays(first, second)
@@ -190,21 +206,26 @@ def test_the_noise_that_is_drawn_is_what_the_ledger_was_charged(train, ratings, 
     spy(noise, "gaussian", drawn)
     spy(central, "add_up", lambda current, histories, items, steps, *_: grids.extend(steps.values()))
     spy(selection, "Selection", slacks.append)
-    statement = train(ratings, items=items, epsilon=epsilon).privacy
+    spy(sampling, "noise_for", lambda count, rate, mu, slack: slacks.append(slack))
+    spy(sampling.SampledSteps, "publish", lambda steps, _: grids.append(noise.grid_steps(steps.sigma)))
+    model = train(ratings, items=items, epsilon=epsilon)
     with closing(sqlite3.connect(ledger)) as database:
         mu_squared, slack = database.execute("SELECT mu_squared, slack FROM runs").fetchone()
     assert mu_squared == pytest.approx(get_sigma_gaussian(epsilon, 0.9e-7) ** -2, rel=1e-6)
     assert sum((grid / deviation) ** 2 for grid, deviation in zip(grids, deviations, strict=True)) == pytest.approx(
         mu_squared, rel=1e-6
     )
-    assert sum(statement.shares.values()) == pytest.approx(1)
-    assert sum(slacks) == slack == (0 if items else 1e-7 * 0.001)
+    assert sum(model.privacy.shares.values()) == pytest.approx(1)
+    assert sum(slacks) <= slack == (1e-7 * 0.001 if not items or isinstance(model.scorer, Deep) else 0)
 
 
 def test_without_noise_the_model_is_the_same_for_any_row_order_and_threads(train, ratings, monkeypatch):
+    """A network's samples follow the order of people, and equal times that of the rows."""
     first = train(ratings, epsilon=math.inf)
     monkeypatch.setattr(central, "thread_count", lambda: 5)
-    assert same_arrays(first, train(ratings.sample(fraction=1, shuffle=True, seed=1), epsilon=math.inf))
+    shuffled = ratings.sample(fraction=1, shuffle=True, seed=1)
+    shuffled = shuffled.sort("user", maintain_order=True) if isinstance(first.scorer, Deep) else shuffled
+    assert same_arrays(first, train(shuffled, epsilon=math.inf))
 
 
 def test_a_public_catalogue_is_the_models_whatever_the_log_holds(train, ratings):

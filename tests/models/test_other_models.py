@@ -84,7 +84,7 @@ def test_knn_scores_by_the_neighbours_that_it_stores(scale):
     similarities = np.zeros((400, 400))
     np.put_along_axis(similarities, scorer.neighbours, scorer.similarities, axis=1)
     block = history.histories(model.catalogue)
-    offset, gain, weights = scorer.tastes(block)
+    offset, gain, weights = scorer.tastes(block)[:3]
     pulls = dense(block, weights, 400) @ similarities
     if scale:
         pulls /= 1 + dense(block, 1, 400) @ np.abs(similarities)

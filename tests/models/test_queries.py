@@ -9,6 +9,7 @@ import pytest
 
 import hushrec
 from hushrec.data.histories import Histories
+from hushrec.data.runs import Runs
 from hushrec.models.registry import KINDS
 from hushrec.models.rounds import QUERIES, Round, Sum
 from hushrec.privacy.bounding import MOST_STEPS, Cells
@@ -33,7 +34,10 @@ HISTORIES = {
 def block_of(*people):
     items, ratings = (np.concatenate([person[part] for person in people]) for part in (0, 1))
     starts = np.cumsum([0, *(len(person[0]) for person in people)])
-    return Histories(starts, items.astype(np.int32), ratings.astype(np.float32))
+    block = Histories(starts, items.astype(np.int32), ratings.astype(np.float32))
+    # Each person goes over the first half of their rows twice, and has a trait for each item.
+    trail = (np.arange(len(items)) - starts[block.owners()]) % np.maximum(np.diff(starts) // 2, 1)[block.owners()]
+    return block._replace(trail=Runs(starts, trail.astype(np.int32)), traits=Runs(starts, block.items))
 
 
 def totals(current, histories, threads=1, block_values=2**19):
@@ -43,7 +47,7 @@ def totals(current, histories, threads=1, block_values=2**19):
 
 
 @pytest.fixture(scope="module")
-def recorded(ratings, films, seeded_noise):
+def recorded(ratings, films, seeded_noise, few_steps):
     """The first and last round of each query in each kind of run, and the people that it ran on."""
     rounds, add_up = {}, central.add_up
 
@@ -58,7 +62,9 @@ def recorded(ratings, films, seeded_noise):
         for run in [(kind, *rest) for kind in KINDS for rest in [(5, True), (math.inf, kind.randomises)]]:
             (kind, epsilon, public), this_run = run, {}
             scale = (1, 5) if kind.predicts_ratings else None
-            hushrec.train(ratings, model=kind.name, epsilon=epsilon, scale=scale, items=films if public else None)
+            people = ratings.select("user", age=pl.col("user") % 5) if kind.reads_attributes else None
+            items = films if public else None
+            hushrec.train(ratings, model=kind.name, epsilon=epsilon, scale=scale, items=items, people=people)
     return list(rounds.values())
 
 

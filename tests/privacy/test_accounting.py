@@ -50,7 +50,7 @@ def test_a_run_cannot_pass_its_budget(share):
 
 
 def test_slack_is_there_only_if_charged_and_only_once():
-    budget = Budget(Cost.gaussian(1, 1e-7, selects_items=True))
+    budget = Budget(Cost.gaussian(1, 1e-7, needs_slack=True))
     assert budget.take_slack() == pytest.approx(1e-10)
     for without in (budget, Budget(Cost.gaussian(1, 1e-7))):
         with pytest.raises(RuntimeError, match="no slack"):
@@ -83,6 +83,6 @@ def test_a_first_run_that_fits_only_by_its_own_guarantee_uses_up_the_cap():
 
 
 def test_slacks_may_take_a_tenth_of_the_caps_delta():
-    cap, run = Cap(100, 1e-7), Cost.gaussian(0.1, 1e-7, selects_items=True)
+    cap, run = Cap(100, 1e-7), Cost.gaussian(0.1, 1e-7, needs_slack=True)
     assert cap.admits([run] * 99)
     assert not cap.admits([run] * 101)

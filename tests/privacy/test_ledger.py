@@ -132,7 +132,7 @@ def test_a_cap_that_is_short_only_of_slack_says_so():
     hushrec.budget(cap=50)
     charge(1)
     with pytest.raises(BudgetError, match="give --items"):
-        Ledger().charge(Cost.gaussian(1, 1e-4, selects_items=True), "topn", "central")
+        Ledger().charge(Cost.gaussian(1, 1e-4, needs_slack=True), "topn", "central")
 
 
 def test_numpy_numbers_are_numbers():

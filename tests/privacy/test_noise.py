@@ -80,6 +80,7 @@ def test_seeding_other_generators_does_not_repeat_the_noise():
     assert draw() != draw()
 
 
+@pytest.mark.usefixtures("few_steps")
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.randomises])
 @pytest.mark.parametrize("items", [None, range(160)])
 def test_private_runs_differ(ratings, kind, items):

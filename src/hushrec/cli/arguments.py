@@ -4,7 +4,16 @@ from argparse import SUPPRESS, ArgumentParser
 
 from hushrec import __version__, defaults
 from hushrec.cli.fed_arguments import add_federation
-from hushrec.cli.options import add_command, add_history, add_json, add_ledger, add_length, add_output, add_training
+from hushrec.cli.options import (
+    add_allow_seen,
+    add_command,
+    add_history,
+    add_json,
+    add_ledger,
+    add_length,
+    add_output,
+    add_training,
+)
 from hushrec.cli.peer_arguments import add_peers
 
 
@@ -37,6 +46,7 @@ def build_parser() -> ArgumentParser:
     recommend.add_argument("--only", metavar="FILE", help="keep to the items in this list")
     recommend.add_argument("--exclude", metavar="FILE", help="leave out the items in this list")
     recommend.add_argument("--explain", action="store_true", help="add the person's own items that led to each result")
+    add_allow_seen(recommend)
     add_output(recommend)
 
     predict = command("predict", "predict ratings for pairs of a person and an item", takes_model=True)
@@ -62,10 +72,11 @@ def build_parser() -> ArgumentParser:
     add_training(evaluate)
     evaluate.add_argument(
         "--split",
-        choices=("person", "time"),
-        default=defaults.SPLIT,
-        help="hold out a fifth of the people, or the latest fifth of the rows (default: %(default)s)",
+        choices=("person", "next", "time"),
+        help="hide some items of a fifth of the people (the default), or their last one (the default for models of"
+        " order), or the latest fifth of the rows",
     )
+    add_allow_seen(evaluate)
     add_length(evaluate, defaults.EVALUATED_LENGTH)
     evaluate.add_argument("--ledger", help=SUPPRESS)  # so that a `train` command can be reused as it is
     add_json(evaluate)

@@ -33,12 +33,12 @@ def train(*, json: bool, **options: Any) -> None:
 
 
 def recommend(*, model: str, output: str | None, **options: Any) -> None:
-    check_output(output, model, options["history"], options["only"], options["exclude"])
+    check_output(output, model, options["history"], options["only"], options["exclude"], options["people"])
     emit(hushrec.load(model).recommend_in_parts(**options), output)
 
 
 def predict(*, model: str, output: str | None, **options: Any) -> None:
-    check_output(output, model, options["history"], options["pairs"])
+    check_output(output, model, options["history"], options["pairs"], options["people"])
     emit([hushrec.load(model).predict(**options)], output)
 
 

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, _SubParsersAction
 from hushrec import defaults
 
 _MODELS_HELP = (
-    "topn (likes or clicks; the default), mf (ratings), popular or bloom; or als, knn or perturbed, which learn"
-    " ratings if given --scale"
+    "topn (likes or clicks; the default), mf (ratings), popular or bloom; markov, rnn, gru or transformer (the next"
+    " item); or als, knn, perturbed or hybrid, which learn ratings if given --scale"
 )
 COLLUDERS_HELP = f"how many of the server and the mergers may collude (default: {defaults.COLLUDERS})"
 
@@ -20,6 +20,8 @@ def add_training(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a CSV, TSV, :: or Parquet log: user, item, and perhaps rating and timestamp")
     add_recipe(parser, "the public list of items, and titles; without it only common items are named")
+    add("--item-features", metavar="FILE", help="hybrid: public categories, numbers and text about the items")
+    add_people(parser)
     add("--trust", default=defaults.TRUST, help="central (the default); or federated or local, which are simulated")
     add("--mergers", type=int, metavar="M", help=f"federated: how many mergers (default: {defaults.MERGERS})")
     add("--colluders", type=int, metavar="T", help=f"federated: {COLLUDERS_HELP}")
@@ -47,7 +49,16 @@ def add_recipe(parser: ArgumentParser, items: str) -> None:
 
 def add_history(parser: ArgumentParser) -> None:
     parser.add_argument("history", metavar="HISTORY", help="a log of the people to serve; they need not be known")
+    add_people(parser)
     add_reading(parser)
+
+
+def add_people(parser: ArgumentParser) -> None:
+    parser.add_argument("--people", metavar="FILE", help="hybrid: people's attributes, as private as their histories")
+
+
+def add_allow_seen(parser: ArgumentParser) -> None:
+    parser.add_argument("--allow-seen", action="store_true", help="let lists hold items that the person has had")
 
 
 def add_reading(parser: ArgumentParser) -> None:

@@ -74,7 +74,10 @@ def find(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
 def read_catalogue(source: Source, encoding: str = ENCODING) -> Catalogue:
     """Read items, and titles if there are any, from a file, a table or a plain list of ids."""
     table = open_table(listed(source), encoding)
-    layout = _layout(table)
+    return catalogue_of(table, item_layout(table, "--items"))
+
+
+def catalogue_of(table: Table, layout: Layout) -> Catalogue:
     cells, origin = table.columns(layout.positions, header=layout.header)
     ids, codes = encode_ids(cells["item"], origin, "item")
     titles = cells.get("title")
@@ -83,12 +86,12 @@ def read_catalogue(source: Source, encoding: str = ENCODING) -> Catalogue:
     return Catalogue.of(ids, titles)[0]
 
 
-def _layout(table: Table) -> Layout:
+def item_layout(table: Table, option: str) -> Layout:
     is_movielens_log = table.separator == "::" and len(table.names) == len(ROLES)
     if is_movielens_log or (len(table.names) > 1 and "user" in map(usual_role, table.names)):
         raise InputError(
-            f"{table.name} has a column of people, so it is a log and not a list of items. A list for --items is"
-            " published, and must not be made from people's histories."
+            f"{table.name} has a column of people, so it is a log and not a list of items. A list for {option}"
+            " is published, and must not be made from people's histories."
         )
     names = [plain(name) for name in table.names]
     likely = [position for position, name in enumerate(names) if usual_role(name) == "item" or name == "id"]

@@ -8,20 +8,27 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from hushrec.data.runs import Runs, spread
+
 
 class Histories(NamedTuple):
     """Person p has `items[starts[p]:starts[p + 1]]`, distinct and ascending, and the ratings beside them.
 
     Items are positions in a catalogue. A rating of NaN marks an item that was met but not rated.
+
+    Some models need more. `trail` is each person's events in order of time, each as the number of one of their own
+    rows, from 0. `traits` are their attributes, as `read_people` gives them.
     """
 
     starts: NDArray[np.int64]
     items: NDArray[np.int32]
     ratings: NDArray[np.float32]
+    trail: Runs | None = None
+    traits: Runs | None = None
 
     @classmethod
     def nobody(cls) -> "Histories":
-        return cls(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+        return cls(*Runs.empty(0), np.zeros(0, np.float32), Runs.empty(0), Runs.empty(0))
 
     @property
     def people(self) -> int:
@@ -32,7 +39,8 @@ class Histories(NamedTuple):
 
     def between(self, first: int, last: int) -> "Histories":
         rows = slice(self.starts[first], self.starts[last])
-        return Histories(self.starts[first : last + 1] - self.starts[first], self.items[rows], self.ratings[rows])
+        more = (runs and runs.between(first, last) for runs in (self.trail, self.traits))
+        return Histories(self.starts[first : last + 1] - rows.start, self.items[rows], self.ratings[rows], *more)
 
     def spans(self, size: int, per_person: int = 1) -> Iterator[tuple[int, int]]:
         """Ranges of whole people, of about `size` rows if each person counts for `per_person` more. Never none."""
@@ -42,25 +50,61 @@ class Histories(NamedTuple):
 
     def where(self, keep: NDArray[np.bool_]) -> "Histories":
         """The same people, with only some of their rows."""
-        return self if keep.all() else Histories(*_kept(*self, keep))
+        if keep.all():
+            return self
+        return Histories(*_kept(self.starts, self.items, self.ratings, keep), self._trail_of(keep), self.traits)
 
     def rated(self) -> "Histories":
         return self.where(~np.isnan(self.ratings))
 
     def of(self, people: NDArray[np.bool_]) -> "Histories":
         """Only some of the people."""
-        if people.all():
-            return self
-        theirs = self.where(np.repeat(people, np.diff(self.starts)))
-        return theirs._replace(starts=np.append(theirs.starts[:-1][people], len(theirs.items)))
+        return self if people.all() else self.take(np.flatnonzero(people))
+
+    def take(self, people: NDArray[np.integer]) -> "Histories":
+        """The people with these numbers, among whom -1 is somebody with nothing."""
+        starts, rows = spread(self.starts, people)
+        more = (runs and runs.take(people) for runs in (self.trail, self.traits))
+        return Histories(starts, self.items[rows], self.ratings[rows], *more)
 
     def with_empty(self, count: int) -> "Histories":
-        """With that many more people, who have no rows."""
-        return self._replace(starts=np.pad(self.starts, (0, count), "edge"))
+        """With that many more people, who have nothing."""
+        return self.take(np.r_[: self.people, np.full(count, -1)])
 
     def renumbered(self, positions: NDArray[np.int32], unrated: float | None = None) -> "Histories":
         """Move to another catalogue in the same order, in which an item at position -1 does not exist."""
-        return Histories(*_cleaned(*self, positions, np.float32(np.nan if unrated is None else unrated)))
+        none = np.float32(np.nan if unrated is None else unrated)
+        trail = self.trail and self._trail_of(positions[self.items] >= 0)
+        return Histories(*_cleaned(self.starts, self.items, self.ratings, positions, none), trail, self.traits)
+
+    def events(self) -> Runs:
+        """The trail, as rows of this block. Without one, rows are in their own order."""
+        if self.trail is None:
+            return Runs(self.starts, np.arange(len(self.items), dtype=np.int32))
+        firsts = np.repeat(self.starts[:-1].astype(np.int32), np.diff(self.trail.starts))
+        return Runs(self.trail.starts, self.trail.values + firsts)
+
+    def _trail_of(self, keep: NDArray[np.bool_]) -> Runs | None:
+        return self.trail and Runs(*_kept_events(self.starts, *self.trail, keep))
+
+
+@njit(cache=True, nogil=True)
+def _kept_events(
+    starts: np.ndarray, event_starts: np.ndarray, events: np.ndarray, keep: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    new_starts, new_events, numbers = np.zeros_like(starts), np.empty_like(events), np.empty(len(keep), np.int32)
+    count = 0
+    for person in range(len(starts) - 1):
+        number = 0
+        for row in range(starts[person], starts[person + 1]):
+            numbers[row] = number
+            number += keep[row]
+        for event in range(event_starts[person], event_starts[person + 1]):
+            row = starts[person] + events[event]
+            new_events[count] = numbers[row]
+            count += keep[row]
+        new_starts[person + 1] = count
+    return new_starts, new_events[:count]
 
 
 @njit(cache=True, nogil=True)

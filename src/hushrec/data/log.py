@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.columns import ROLES, Columns, find_layout
 from hushrec.data.histories import Histories
+from hushrec.data.people import People
+from hushrec.data.runs import Runs, sorted_by
 from hushrec.data.tables import Origin, Source, Table, listed, open_table
 from hushrec.data.values import encode_ids, parse_ratings, parse_times
 from hushrec.defaults import ENCODING
@@ -35,6 +36,7 @@ class Log:
     rows: Histories
     has_ratings: bool
     person_column: str | None
+    person_header: str | None
     origin: Origin
     source_rows: NDArray[np.int32]
     raw_times: pl.Series | None
@@ -50,14 +52,35 @@ class Log:
         """Whether it came with no person column."""
         return self.person_column is None
 
-    def histories(self, catalogue: Catalogue, unrated: float | None = None) -> Histories:
-        """Each person's distinct items in `catalogue`, with their last rating of each."""
-        return self.rows.renumbered(catalogue.positions(self.items.ids), unrated)
+    def histories(self, catalogue: Catalogue, unrated: float | None = None, *, in_order: bool = False) -> Histories:
+        """Each person's distinct items in `catalogue`, with their last rating of each; and `in_order`, their trail."""
+        rows = self._distinct(unrated, in_order=True) if in_order else self.rows
+        return rows.renumbered(catalogue.positions(self.items.ids), unrated)
 
-    def whole_histories(self, catalogue: Catalogue, unrated: float | None = None) -> Histories:
+    def whole_histories(
+        self, catalogue: Catalogue, unrated: float | None = None, *, in_order: bool = False
+    ) -> Histories:
         """Like `histories`, but every item outside `catalogue` is kept, at the position just past its end."""
-        distinct = self.rows.renumbered(np.arange(len(self.items), dtype=np.int32), unrated)
+        distinct = self._distinct(unrated, in_order=in_order)
         return distinct._replace(items=catalogue.positions_or_end(self.items.ids)[distinct.items])
+
+    def _distinct(self, unrated: float | None, *, in_order: bool) -> Histories:
+        distinct = self.rows.renumbered(np.arange(len(self.items), dtype=np.int32), unrated)
+        if not in_order:
+            return distinct
+        numbers = np.cumsum(self.opens_item()) - 1 - distinct.starts[self.rows.owners()]
+        return distinct._replace(trail=Runs(self.rows.starts, numbers[self.rows_in_order()].astype(np.int32)))
+
+    def rows_in_order(self) -> NDArray[np.int32]:
+        """By person, and then by time. Without times, and among equal ones, they keep the source's order."""
+        order = np.argsort(self.source_rows)
+        if (times := self.times()) is not None:
+            order = order[np.argsort(times[order], kind="stable")]
+        return sorted_by(self.rows.owners().astype(np.int32), self.rows.people, order.astype(np.int32))[0]
+
+    def opens_item(self) -> NDArray[np.bool_]:
+        """Whether each row is the first that its person has of its item."""
+        return (np.diff(self.rows.items, prepend=-1) != 0) | (np.diff(self.rows.owners(), prepend=-1) != 0)
 
     def in_source_order(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Each row's person and item, in the order in which the rows were given."""
@@ -71,6 +94,9 @@ class Log:
     def where(self, keep: NDArray[np.bool_]) -> "Log":
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
+
+    def with_people(self, people: People) -> "Log":
+        return replace(self, rows=self.rows._replace(traits=people.traits_of(self.users, lone=self.is_one_person)))
 
     def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
         off = (self.rows.ratings < np.float32(scale[0])) | (self.rows.ratings > np.float32(scale[1]))
@@ -137,7 +163,7 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
     ratings = parse_ratings(cells["rating"], origin) if "rating" in cells else np.full(count, np.nan, np.float32)
 
     def grouped(order: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        return _sorted_by(user_codes, len(users), _sorted_by(item_codes, len(items), order)[0])
+        return sorted_by(user_codes, len(users), sorted_by(item_codes, len(items), order)[0])
 
     order, starts = grouped(np.arange(count, dtype=np.int32))
     # Times matter only to find the last of repeated ratings, so a log without repeats need not have readable ones.
@@ -150,6 +176,7 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
         rows=Histories(starts, item_codes[order], ratings[order]),
         has_ratings="rating" in cells,
         person_column=layout.label(table, "user") if "user" in cells else None,
+        person_header=table.names[layout.positions["user"]] if "user" in cells and layout.header else None,
         origin=origin,
         source_rows=order,
         raw_times=cells.get("timestamp"),
@@ -158,18 +185,3 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
 
 def _has_repeats(starts: NDArray[np.int64], items: NDArray[np.int32]) -> bool:
     return not np.isin(np.flatnonzero(items[1:] == items[:-1]) + 1, starts).all()
-
-
-@njit(cache=True, nogil=True)
-def _sorted_by(codes: np.ndarray, distinct: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort of `order` by code, and where each code's run starts."""
-    starts = np.zeros(distinct + 1, np.int64)
-    for code in codes:
-        starts[code + 1] += 1
-    for code in range(distinct):
-        starts[code + 1] += starts[code]
-    free, result = starts.copy(), np.empty_like(order)
-    for row in order:
-        result[free[codes[row]]] = row
-        free[codes[row]] += 1
-    return result, starts

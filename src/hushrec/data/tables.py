@@ -21,6 +21,7 @@ Source = Any
 
 MOST_COLUMNS = 10_000
 MOST_HEADER_BYTES = 2**20
+_MIXED = ("mixed", "mixed-integer")  # what pandas calls any column that has a list in it
 _UNIT_SEPARATOR = b"\x1f"  # stands in for `::`, since the parser takes one byte
 
 
@@ -112,6 +113,9 @@ def _from_frame(source: Source) -> Table:
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         # A named index holds data. A column of Python objects has no one type, so each cell is taken as its text.
         source = source.reset_index([name for name in source.index.names if name and name not in source.columns])
+        mixed = [n for n, column in source.items() if sys.modules["pandas"].api.types.infer_dtype(column) in _MIXED]
+        for name in mixed:
+            source[name] = source[name].map(_joined)
         source = source.astype({name: "string" for name, dtype in source.dtypes.items() if dtype in ("O", complex)})
     if not hasattr(source, "__arrow_c_stream__"):
         raise InputError(f"Expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}.")
@@ -120,6 +124,10 @@ def _from_frame(source: Source) -> Table:
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"The table cannot be read ({_summary(error)}). Give each column one type.") from error
     return Table("the table", frame.columns, frame)
+
+
+def _joined(cell: object) -> object:
+    return "|".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else cell
 
 
 def _from_text(name: str, content: bytes, encoding: str) -> Table:

@@ -54,7 +54,7 @@ def _id_column(column: pl.Series, origin: Origin, role: str) -> pl.Series:
 def parse_ratings(column: pl.Series, origin: Origin) -> NDArray[np.float32]:
     """An empty cell or NaN is an item that was met but not rated, and becomes NaN."""
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        column = _as_text(column, origin, "ratings")
+        column = as_text(column, origin, "ratings")
     ratings = column.cast(pl.Float32, strict=False)
     if column.dtype == pl.String and ratings.null_count() > column.null_count():
         column = column.str.strip_chars().replace("", None)
@@ -67,7 +67,7 @@ def parse_ratings(column: pl.Series, origin: Origin) -> NDArray[np.float32]:
 def parse_times(column: pl.Series, origin: Origin) -> NDArray[np.float64]:
     """Numbers as they are, and dates as seconds since 1970. An empty cell is earlier than any time."""
     if not column.dtype.is_numeric():
-        column = _as_text(column, origin, "times").str.strip_chars().replace("", None)
+        column = as_text(column, origin, "times").str.strip_chars().replace("", None)
     times = column.cast(pl.Float64, strict=False)
     for pattern in _ISO_FORMATS:
         if times.null_count() > column.null_count():
@@ -78,7 +78,7 @@ def parse_times(column: pl.Series, origin: Origin) -> NDArray[np.float64]:
     return times.fill_nan(None).fill_null(-np.inf).to_numpy()
 
 
-def _as_text(column: pl.Series, origin: Origin, what: str) -> pl.Series:
+def as_text(column: pl.Series, origin: Origin, what: str) -> pl.Series:
     try:
         return column.cast(pl.String)
     except pl.exceptions.PolarsError as error:

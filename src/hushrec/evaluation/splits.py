@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushrec.data.log import Log
 from hushrec.errors import InputError
@@ -24,11 +25,17 @@ def split_log(log: Log, how: str) -> Split:
 
 def by_person(log: Log) -> Split:
     """A fifth of the people stay out of training. A fifth of their items is hidden, with any repeats of it."""
-    random, owners = np.random.default_rng(0), log.rows.owners()
-    new = (random.permutation(len(log.users)) < HELD_OUT * len(log.users))[owners]
-    is_first = np.r_[True, (np.diff(log.rows.items) != 0) | (np.diff(owners) != 0)]
-    hidden = (random.random(len(log)) < HELD_OUT)[np.cumsum(is_first) - 1]
+    random = np.random.default_rng(0)
+    new = _held_out(log, random)
+    hidden = (random.random(len(log)) < HELD_OUT)[np.cumsum(log.opens_item()) - 1]
     return Split(log.where(~new), log.where(new & ~hidden), log.where(new & hidden))
+
+
+def by_next(log: Log) -> Split:
+    """The same people stay out of training, and the last row of each is hidden."""
+    new, last = _held_out(log, np.random.default_rng(0)), np.zeros(len(log), np.bool_)
+    last[log.rows_in_order()[log.rows.starts[1:] - 1]] = True
+    return Split(log.where(~new), log.where(new & ~last), log.where(new & last))
 
 
 def by_time(log: Log) -> Split:
@@ -43,4 +50,8 @@ def by_time(log: Log) -> Split:
     return Split(before, before, log.where(late))
 
 
-_SPLITS = {"person": by_person, "time": by_time}
+def _held_out(log: Log, random: np.random.Generator) -> NDArray[np.bool_]:
+    return (random.permutation(len(log.users)) < HELD_OUT * len(log.users))[log.rows.owners()]
+
+
+_SPLITS = {"person": by_person, "next": by_next, "time": by_time}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hushrec import defaults
 from hushrec.data.columns import Columns
 from hushrec.data.histories import Histories
-from hushrec.data.log import Log, read
+from hushrec.data.log import Log
 from hushrec.data.tables import Source
 from hushrec.errors import InputError
 from hushrec.evaluation.metrics import ranking_metrics, rating_metrics
@@ -64,13 +64,16 @@ def evaluate(
     unrated: float | None = None,
     min_rating: float | None = None,
     bits: int | None = None,
+    item_features: Source = None,
+    people: Source = None,
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
     columns: Columns = None,
     encoding: str = defaults.ENCODING,
-    split: str = defaults.SPLIT,
+    split: str | None = None,
     n: int = defaults.EVALUATED_LENGTH,
+    allow_seen: bool = False,
 ) -> Evaluation:
     """Train as `train` would, on part of the log, and score on the rest. No model leaves, so nothing is charged."""
     recipe = Recipe.checked(
@@ -84,13 +87,15 @@ def evaluate(
         min_rating=min_rating,
         bits=bits,
         encoding=encoding,
+        item_features=item_features,
     )
     check_length(n)
-    log = read(data, columns=columns, encoding=encoding)
-    recipe.check(log)
+    log = recipe.read(data, people, columns, encoding)
+    if split is None:
+        split = "next" if recipe.kind.reads_order else "person"
     parts, rates = split_log(log, split), recipe.kind.predicts_ratings
-    people, results = _score_ratings(recipe, parts) if rates else _score_lists(recipe, parts, n)
-    return Evaluation(model, recipe.cost.epsilon, recipe.cost.delta, split, people, None if rates else n, results)
+    scored, results = _score_ratings(recipe, parts) if rates else _score_lists(recipe, parts, n, allow_seen)
+    return Evaluation(model, recipe.cost.epsilon, recipe.cost.delta, split, scored, None if rates else n, results)
 
 
 def _fitted(recipe: Recipe, log: Log) -> dict[str, Model]:
@@ -102,13 +107,13 @@ def _fitted(recipe: Recipe, log: Log) -> dict[str, Model]:
     return {"private": private, "no_privacy": fit(recipe.without_privacy(), log)}
 
 
-def _score_lists(recipe: Recipe, parts: Split, n: int) -> tuple[int, Results]:
-    """Wanted are the hidden likes that are new to the person, since a list never holds what they have seen."""
+def _score_lists(recipe: Recipe, parts: Split, n: int, allow_seen: bool) -> tuple[int, Results]:
+    """Wanted are the hidden likes that a list could hold."""
     everything = parts.test.items
     train, seen, hidden = (part.histories(everything, recipe.unrated) for part in parts)
     hidden_pairs, seen_pairs = (block.owners() * len(everything) + block.items for block in (hidden, seen))
     min_rating = min_rating_of(train, recipe.scale, recipe.min_rating)
-    wanted = hidden.where(is_like(hidden, min_rating) & ~np.isin(hidden_pairs, seen_pairs))
+    wanted = hidden.where(is_like(hidden, min_rating) & (allow_seen | ~np.isin(hidden_pairs, seen_pairs)))
     scored = _people_to_score(wanted, train)
     wanted = wanted.of(scored)
 
@@ -116,10 +121,10 @@ def _score_lists(recipe: Recipe, parts: Split, n: int) -> tuple[int, Results]:
     models["popularity"] = fit(replace(recipe.without_privacy(), kind=Popular), parts.train)
     results = {}
     for name, model in models.items():
-        histories = parts.history.whole_histories(model.catalogue, recipe.unrated).of(scored)
+        histories = model.histories(parts.history).of(scored)
         in_log = np.append(everything.positions(model.catalogue.ids), -1)
-        lists = np.vstack(list(ranking.Ranker(model.scorer).rank(histories, n, lambda ranked: ranked.items)))
-        results[name] = ranking_metrics(in_log[lists], wanted, len(everything))
+        lists = ranking.Ranker(model.scorer).rank(histories, n, lambda ranked: ranked.items, allow_seen=allow_seen)
+        results[name] = ranking_metrics(in_log[np.vstack(list(lists))], wanted, len(everything))
     return int(scored.sum()), results
 
 
@@ -129,7 +134,7 @@ def _score_ratings(recipe: Recipe, parts: Split) -> tuple[int, Results]:
     scored, people = _people_to_score(hidden, train), hidden.owners()
     predictions: dict[str, np.ndarray] = {}
     for name, model in _fitted(recipe, parts.train).items():
-        histories = parts.history.whole_histories(model.catalogue, recipe.unrated)
+        histories = model.histories(parts.history)
         positions = model.catalogue.positions_or_end(everything.ids)[hidden.items]
         predictions[name] = model.on_scale(ranking.pair_scores(model.scorer, histories, people, positions))
 

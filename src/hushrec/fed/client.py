@@ -163,7 +163,7 @@ class Client:
                 _notes.warning("Round %d is refused: it is past this device's --epsilon, over all runs.", terms.number)
                 return
             answers, work = partial(device.vectors, terms, current), terms.length * (len(terms.mergers) + 2)
-            words, due = self._in_time(reporter, answers, device.silence(terms), work, log)
+            words, due = self._in_time(reporter, terms.query, answers, device.silence(terms), work, log)
             self._outbox.keep(terms, device.upload(terms, words))
         if (message := self._outbox.message(terms)) is None:
             _notes.warning("Round %d is refused: this device has answered a round of that number.", terms.number)
@@ -182,7 +182,7 @@ class Client:
                 _notes.warning(_PAST_THE_CAP, question.epsilon)
                 return poll_digest(poll.run, key)
             answers, work = partial(local.reports, question, current), 4 * question.randomiser.length
-            drawn, due = self._in_time(reporter, answers, local.blank_report(question), work, log)
+            drawn, due = self._in_time(reporter, current.query, answers, local.blank_report(question), work, log)
             report = Report(question.epsilon, drawn.tobytes())
         self._outbox.keep_report(poll.run, key, report)
         # If that is another question, the server has moved on without this device's report, and gets it late.
@@ -193,12 +193,12 @@ class Client:
         return poll_digest(poll.run, key)
 
     def _in_time(
-        self, reporter: Reporter, answers: Answers, blank: np.ndarray, work: int, log: Log
+        self, reporter: Reporter, query: str, answers: Answers, blank: np.ndarray, work: int, log: Log
     ) -> tuple[np.ndarray, float]:
         """The device's answer, and the moment at which to send it."""
         reporter.rehearse(answers)
         started, delay = time.monotonic(), self._delay * reporter.stretch(work)
-        return reporter.answer_by(started + _THINKING_PART * delay, answers, blank, log), started + delay
+        return reporter.answer_by(started + _THINKING_PART * delay, query, answers, blank, log), started + delay
 
     def _send(self, name: str, digest: bytes, message: bytes, due: float) -> None:
         wait_until(due)

@@ -9,9 +9,11 @@ import numpy as np
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
-from hushrec.errors import ProtocolError
+from hushrec.data.runs import Runs
+from hushrec.errors import InputError, ProtocolError
 from hushrec.fed.wire import Run
 from hushrec.models.registry import MODELS, model_named
+from hushrec.models.shapes import ORDERED
 from hushrec.threads import in_background
 
 Answers = Callable[[Histories], Iterator[np.ndarray]]  # for each person
@@ -36,19 +38,24 @@ class Reporter:
 
     def rehearse(self, answers: Answers) -> None:
         """Compile the query, which can take seconds, on somebody made up, before the clock starts."""
-        stand_in = Histories(np.array([0, 3]), np.zeros(3, np.int32), np.array([np.nan, 1, 1], np.float32))
+        rows = Runs(np.array([0, 3]), np.zeros(3, np.int32))
+        stand_in = Histories(*rows, np.array([np.nan, 1, 1], np.float32), trail=rows)
         next(answers(stand_in.rated().renumbered(np.zeros(1, np.int32))))
 
-    def answer_by(self, due: float, answers: Answers, blank: np.ndarray, log: Log) -> np.ndarray:
+    def answer_by(self, due: float, query: str, answers: Answers, blank: np.ndarray, log: Log) -> np.ndarray:
         """Returns when the clock reaches `due`: with `blank`, if the work has failed or has not ended."""
-        work = in_background(self._answer, due, answers, blank, log)
+        work = in_background(self._answer, due, query, answers, blank, log)
         wait_until(due)
         return work.result() if work.done() and work.exception() is None else blank
 
-    def _answer(self, due: float, answers: Answers, blank: np.ndarray, log: Log) -> np.ndarray:
+    def _answer(self, due: float, query: str, answers: Answers, blank: np.ndarray, log: Log) -> np.ndarray:
         """The owner is told of trouble from this thread, so that telling them takes none of the sender's time."""
         log = on_scale(log, self.run.scale, self.run.unrated, self._say_once)
-        history = log.histories(self.catalogue, self.run.unrated)
+        try:
+            history = log.histories(self.catalogue, self.run.unrated, in_order=query in ORDERED)
+        except InputError as error:
+            self._say_once(f"{error} Until then, the history counts as empty where its order matters.")
+            return blank
         if not len(history.items):
             self._say_once("The history has none of the run's items, so it counts as empty. Ids match as text.")
         elif not log.has_ratings and self._needs_ratings():

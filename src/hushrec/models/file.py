@@ -20,12 +20,17 @@ _CATALOGUE = "catalogue"
 
 
 def write(
-    path: str | os.PathLike[str], metadata: dict[str, Any], catalogue: dict[str, Any], arrays: Mapping[str, np.ndarray]
+    path: str | os.PathLike[str],
+    metadata: dict[str, Any],
+    catalogue: dict[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    *,
+    private: bool = False,
 ) -> None:
     tensors = {**arrays, _CATALOGUE: np.frombuffer(json.dumps(catalogue, ensure_ascii=False).encode(), np.uint8)}
     metadata = {"format": FORMAT_VERSION, **metadata}
     header = json.dumps({**metadata, _CHECKSUM: _checksum(metadata, tensors)}, allow_nan=False)
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         file.write(save(tensors, {_METADATA: header}))
 
 

@@ -18,6 +18,7 @@ from hushrec.data.catalogue import Catalogue, find, read_catalogue
 from hushrec.data.columns import Columns
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log, read_history
+from hushrec.data.people import People, read_people
 from hushrec.data.tables import Source
 from hushrec.defaults import ENCODING, LIST_LENGTH
 from hushrec.errors import InputError
@@ -70,16 +71,27 @@ class Model:
         only: Source = None,
         exclude: Source = None,
         explain: bool = False,
+        allow_seen: bool = False,
+        people: Source = None,
         columns: Columns = None,
         encoding: str = ENCODING,
     ) -> pl.DataFrame:
         """The best `n` unseen items for each person in `history`: user, item, rank, score.
 
         `only` and `exclude` are lists of items. `explain` adds the person's own items that led to each result.
+        `allow_seen` lets lists hold those too. `people` has their attributes, for `hybrid`.
         """
         return pl.concat(
             self.recommend_in_parts(
-                history, n, only=only, exclude=exclude, explain=explain, columns=columns, encoding=encoding
+                history,
+                n,
+                only=only,
+                exclude=exclude,
+                explain=explain,
+                allow_seen=allow_seen,
+                people=people,
+                columns=columns,
+                encoding=encoding,
             )
         )
 
@@ -91,6 +103,8 @@ class Model:
         only: Source = None,
         exclude: Source = None,
         explain: bool = False,
+        allow_seen: bool = False,
+        people: Source = None,
         columns: Columns = None,
         encoding: str = ENCODING,
     ) -> Iterator[pl.DataFrame]:
@@ -99,30 +113,38 @@ class Model:
         log = read_history(history, columns, encoding)
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
             _notes.warning("The history has no ratings, which this model needs, so these are the popular items.")
-        histories, ids = self._histories(log), self.catalogue.ids_as(log.item_type)
+        if people is not None:
+            log = log.with_people(self._people(people, log, encoding))
+        histories, ids = self._checked_histories(log), self.catalogue.ids_as(log.item_type)
         ranker, n = self._ranker(only, exclude, encoding), max(min(n, len(ids)), 1)
 
         def part(ranked: ranking.Ranked) -> pl.DataFrame:
             first, block, tastes, lists, scores = ranked
-            people, places = np.nonzero(lists >= 0)
+            owners, places = np.nonzero(lists >= 0)
             result = {
-                "user": log.users.gather(people + first),
-                "item": ids.gather(lists[people, places]),
+                "user": log.users.gather(owners + first),
+                "item": ids.gather(lists[owners, places]),
                 "rank": places + 1,
-                "score": scores[people, places],
-            } | self._titles("title", lists[people, places])
+                "score": scores[owners, places],
+            } | self._titles("title", lists[owners, places])
             if explain:
-                own_items = ranking.reasons(self.scorer, block, tastes, lists, _REASONS)[people, places]
+                own_items = ranking.reasons(self.scorer, block, tastes, lists, _REASONS)[owners, places]
                 for number, column in enumerate(own_items.T, 1):
                     positions = pl.Series(column).replace(-1, None)
                     result[f"because_{number}"] = ids.gather(positions)
                     result |= self._titles(f"because_{number}_title", positions)
             return pl.DataFrame(result)
 
-        return ranker.rank(histories, n, part)
+        return ranker.rank(histories, n, part, allow_seen=allow_seen)
 
     def predict(
-        self, history: Source, pairs: Source, *, columns: Columns = None, encoding: str = ENCODING
+        self,
+        history: Source,
+        pairs: Source,
+        *,
+        people: Source = None,
+        columns: Columns = None,
+        encoding: str = ENCODING,
     ) -> pl.DataFrame:
         """For each row of `pairs`, in its order: user, item, prediction. Top-N models give their ranking scores."""
         log = read_history(history, columns, encoding)
@@ -131,22 +153,26 @@ class Model:
             raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
         if not self.scorer.predicts_ratings:
             _notes.warning(
-                "This %s model gives scores for ranking, not ratings. --model mf does, and als, knn or perturbed"
-                " with --scale.",
+                "This %s model gives scores for ranking, not ratings. --model mf does, and als, knn, perturbed"
+                " or hybrid with --scale.",
                 self.scorer.name,
             )
         for one, other in ((asked, log), (log, asked)):
             if one.is_one_person and len(one) and len(other.users) > 1:
                 raise InputError(f"{one.origin.name} has no user column, but {other.origin.name} has several people.")
         lone = (asked.is_one_person or log.is_one_person) and len(asked.users) == len(log.users) == 1
-        people = np.zeros(1, np.int32) if lone else find(asked.users, log.users)
-        if len(log) and len(asked) and people.max() < 0:
+        found = np.zeros(1, np.int32) if lone else find(asked.users, log.users)
+        if len(log) and len(asked) and found.max() < 0:
             _notes.warning("Nobody in %s has a history in %s.", asked.origin.name, log.origin.name)
 
-        with_stranger = self._histories(log).with_empty(1)
+        histories = self._checked_histories(log).take(found)
+        if people is not None:
+            named = log if lone and asked.is_one_person else asked
+            traits = self._people(people, named, encoding).traits_of(named.users, lone=named.is_one_person)
+            histories = histories._replace(traits=traits if len(found) else None)
         users, items = asked.in_source_order()
         positions = self.catalogue.positions_or_end(asked.items.ids)
-        scores = self.on_scale(ranking.pair_scores(self.scorer, with_stranger, people[users], positions[items]))
+        scores = self.on_scale(ranking.pair_scores(self.scorer, histories, users, positions[items]))
         ids = asked.items.ids_as(asked.item_type)
         return pl.DataFrame({"user": asked.users.gather(users), "item": ids.gather(items), "prediction": scores})
 
@@ -193,12 +219,28 @@ class Model:
     def on_scale(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         return scores.clip(*self.scale) if self.scorer.predicts_ratings and self.scale else scores
 
-    def _histories(self, log: Log) -> Histories:
+    def histories(self, log: Log) -> Histories:
+        """The log as this model's scorer reads it."""
+        return log.whole_histories(self.catalogue, self.unrated, in_order=self.scorer.reads_order)
+
+    def _people(self, source: Source, log: Log, encoding: str) -> People:
+        if not self.scorer.reads_attributes:
+            raise InputError(f"--people goes with a hybrid model, and this one is {self.scorer.name}.")
+        people = read_people(source, encoding, log.person_header)
+        own = people.traits_of(log.users, lone=log.is_one_person)
+        if len(log.users) and not np.isin(own.values, self.scorer.arrays["traits"]).any():
+            _notes.warning(
+                "The model knows none of these people's attributes in %s. Are ids and columns named as in training?",
+                people.name,
+            )
+        return people
+
+    def _checked_histories(self, log: Log) -> Histories:
         if self.scale is not None:
             log.check_scale(self.scale, self.unrated)
         if not len(self.catalogue):
             _notes.warning("The model names no items: too few people shared any. Train it with --items.")
-        histories = log.whole_histories(self.catalogue, self.unrated)
+        histories = self.histories(log)
         if len(log) and len(self.catalogue) and histories.items.min() == len(self.catalogue):
             _notes.warning("The model knows none of the items in %s. Are their ids written alike?", log.origin.name)
         return histories

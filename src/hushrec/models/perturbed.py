@@ -31,8 +31,8 @@ class PerturbedRatings(MatrixFactorization):
     name, randomises, refusals = "perturbed", True, _REFUSALS
     reports_per_item, only_counts = 1000, True
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         assert plan.scale is not None
         low, high = plan.scale
         sums = {"ratings": Sum(plan.items, 2, plan.spend(plan.unspent), "randomised histories", of_sets=True)}

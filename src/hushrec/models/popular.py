@@ -13,8 +13,8 @@ class Popular(Scorer):
     name = "popular"
     reports_per_item, only_counts = 200, True
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         people = yield from count_people(plan)
         min_rating = yield from find_min_rating(plan, people)
         popularity = yield from look_at_popularity(plan, Choice.likes(min_rating), plan.unspent)

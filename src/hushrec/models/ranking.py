@@ -58,23 +58,32 @@ class Ranker:
         self._personal = Index.build(scorer.base, scorer.head, scorer.factors, allowed)
         self._popular = Index.build(scorer.popularity, scorer.head[:0], scorer.factors[:0], allowed)
 
-    def rank(self, histories: Histories, n: int, finish: Callable[[Ranked], Done]) -> Iterator[Done]:
-        """Find each person's best `n` unseen items, a block at a time. `finish` runs on the block's thread."""
+    def rank(
+        self, histories: Histories, n: int, finish: Callable[[Ranked], Done], *, allow_seen: bool = False
+    ) -> Iterator[Done]:
+        """Find each person's best `n` items, a block at a time. `finish` runs on the block's thread."""
         spans = histories.spans(_BLOCK_ROWS, per_person=max(n // 2, 1))
-        return in_order(lambda span: finish(self._top(span[0], histories.between(*span), n)), spans)
+        return in_order(lambda span: finish(self._top(span[0], histories.between(*span), n, allow_seen)), spans)
 
-    def _top(self, first: int, block: Histories, n: int) -> Ranked:
+    def _top(self, first: int, block: Histories, n: int, allow_seen: bool) -> Ranked:
         items, scores = np.full((block.people, n), -1, np.int32), np.full((block.people, n), -np.inf, np.float32)
         tastes = self._scorer.tastes(block)
-        vectors, seen = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.bool_)
+        vectors, extras = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.float32)
         known, links = tastes.gain > 0, _links(self._scorer, tastes)
-        for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
-            fill_lists(items, scores, block.starts, block.items, seen, gain, vectors, links, *index)
+        passes = (
+            (self._personal, tastes.gain, self._scorer.repeat_bonus),
+            (self._popular, (~known).astype(np.float32), 0.0),
+        )
+        for index, gain, bonus in passes:
+            again = bonus if allow_seen else -np.inf
+            fill_lists(items, scores, block.starts, block.items, extras, again, gain, vectors, links, *index)
         return Ranked(first, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
 
 
 def person_vectors(scorer: Scorer, block: Histories, tastes: Tastes) -> NDArray[np.float32]:
-    return weighted_sums(block.starts, scorer.slots[block.items], tastes.weights, scorer.factors)
+    if tastes.vectors is not None:
+        return tastes.vectors
+    return weighted_sums(block.starts, scorer.slots[block.items], tastes.weights, scorer.sources)
 
 
 def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.ndarray) -> NDArray[np.float32]:
@@ -86,6 +95,10 @@ def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.
         order = np.argsort(people, kind="stable")
         links = _links(scorer, tastes)
         personal[order] += pair_pulls(block.starts, block.items, links, people[order], scorer.slots[items[order]])
+    if scorer.repeat_bonus:
+        size = len(scorer.slots)
+        seen = np.isin(people.astype(np.int64) * size + items, block.owners() * size + block.items)
+        personal += np.float32(scorer.repeat_bonus) * (seen & (items < size - 1))
     return (
         tastes.offset[people] + gain[people] * np.append(scorer.base, np.float32(scorer.unknown_base))[items] + personal
     )
@@ -110,7 +123,7 @@ def neighbours(scorer: Scorer, item: int) -> tuple[NDArray[np.int32], NDArray[np
 def reasons(scorer: Scorer, block: Histories, tastes: Tastes, items: np.ndarray, count: int) -> NDArray[np.int32]:
     """For each listed item, the person's own items that add most to its score, padded with -1."""
     result = np.full((*items.shape, count), -1, np.int32)
-    fill_reasons(result, block.starts, block.items, _links(scorer, tastes), scorer.factors, items)
+    fill_reasons(result, block.starts, block.items, _links(scorer, tastes), scorer.sources, scorer.factors, items)
     return result
 
 

@@ -3,11 +3,14 @@
 from hushrec.errors import InputError
 from hushrec.models.als import AlsRatings, AlsTopN
 from hushrec.models.bloom import Bloom
+from hushrec.models.hybrid import HybridRatings, HybridTopN
 from hushrec.models.knn import KnnRatings, KnnTopN
+from hushrec.models.markov import Markov
 from hushrec.models.mf import MatrixFactorization
 from hushrec.models.perturbed import PerturbedRatings, PerturbedTopN
 from hushrec.models.popular import Popular
 from hushrec.models.scorer import Scorer
+from hushrec.models.sequential import Gru, Rnn, Transformer
 from hushrec.models.topn import TopN
 
 KINDS: tuple[type[Scorer], ...] = (
@@ -21,6 +24,12 @@ KINDS: tuple[type[Scorer], ...] = (
     KnnTopN,
     KnnRatings,
     Bloom,
+    Markov,
+    Rnn,
+    Gru,
+    Transformer,
+    HybridTopN,
+    HybridRatings,
 )
 MODELS = tuple(dict.fromkeys(kind.name for kind in KINDS))
 

@@ -5,9 +5,13 @@ A query is a pure function of a block of people and the round's public values. I
 from that person's history alone, in an order of arithmetic that does not depend on the block (so no BLAS).
 """
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hushrec.defaults import BITS
 from hushrec.privacy.bounding import Cells
@@ -72,6 +76,8 @@ class Plan:
     min_rating: float | None = None
     bits: int = BITS
     reports: int | None = None
+    features: NDArray[np.float32] | None = None
+    has_traits: bool = False
     unspent: float = 1.0
     estimates: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -82,3 +88,10 @@ class Plan:
     def spend(self, share: float) -> float:
         self.unspent -= share
         return share
+
+    @contextmanager
+    def keeping_back(self, part: float) -> Iterator[None]:
+        """Hide that part of what is unspent from the rounds inside."""
+        self.unspent -= (kept := part * self.unspent)
+        yield
+        self.unspent += kept

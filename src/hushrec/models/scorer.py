@@ -1,6 +1,7 @@
 """What every model provides: its rounds, and how a person's history bears on the published arrays."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from hushrec.models.rounds import Plan, Rounds
 Arrays = dict[str, np.ndarray]
 
 _MOST_RANK = 1024
+_WHOLE = ("head", "neighbours", "traits")
 
 
 class Tastes(NamedTuple):
@@ -21,11 +23,14 @@ class Tastes(NamedTuple):
     the similarity s[i, j] is 0 unless j is among the neighbours of i.
 
     The sums are over the rows i of their history. `gain` is positive, or 0 if nothing useful is known of them.
+    A model may have `sources` other than `factors[i]`. One that gives people's `vectors` outright, in place of that
+    sum, has weights only to explain them.
     """
 
     offset: NDArray[np.float32]
     gain: NDArray[np.float32]
     weights: NDArray[np.float32]
+    vectors: NDArray[np.float32] | None = None
 
 
 class Scorer(ABC):
@@ -36,7 +41,9 @@ class Scorer(ABC):
 
     name: ClassVar[str]
     predicts_ratings: ClassVar[bool] = False
-    # The shapes of a model's own arrays, in which "head" is the length of `head`, and "neighbours" an item's number.
+    reads_order: ClassVar[bool] = False
+    reads_attributes: ClassVar[bool] = False  # of items and of people
+    # The shapes of a model's own arrays. Sizes with one name must agree, and "head" is the length of `head`.
     own_arrays: ClassVar[dict[str, tuple[int | str, ...]]] = {}
 
     # The trust settings that it cannot work under, each with the reason and the nearest choice that does work.
@@ -48,12 +55,10 @@ class Scorer(ABC):
     damping: ClassVar[float] = 0.0
 
     unknown_base = 0.0  # the `base` of an item outside the catalogue
+    repeat_bonus = 0.0  # added to the score of an item that the person has had
 
     def __init__(self, arrays: Arrays, items: int) -> None:
-        self.arrays: Arrays = {
-            name: np.array(array, np.int32 if name in ("head", "neighbours") else np.float32, order="C")
-            for name, array in arrays.items()
-        }
+        self.arrays = as_stored(arrays)
         self.popularity, self.base = self.arrays["popularity"], self.arrays["base"]
         self.head, self.factors = self.arrays["head"], self.arrays["factors"]
         self.neighbours, self.similarities = (np.zeros((len(self.head), 0), kind) for kind in (np.int32, np.float32))
@@ -62,31 +67,45 @@ class Scorer(ABC):
         self._check(items)
         self.slots = slots_of(self.head, items + 1)  # the last is for items outside the catalogue
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         """The coordinator's side of training."""
 
     @abstractmethod
     def tastes(self, block: Histories) -> Tastes:
         """Runs on a person's own history, with no noise. The block is as `Log.whole_histories` gives it."""
 
+    @cached_property
+    def sources(self) -> NDArray[np.float32]:
+        return self.factors
+
+    def shapes(self) -> dict[str, tuple[int | str, ...]]:
+        common = {"popularity": ("items",), "base": ("items",), "head": ("head",), "factors": ("head", "rank")}
+        return common | self.own_arrays
+
     def _check(self, items: int) -> None:
         """Compiled loops trust these shapes, and a file may come from anywhere."""
-        sizes = {"items": items, "head": len(self.head), "rank": self.factors.shape[-1]}
-        sizes["neighbours"] = self.neighbours.shape[-1]
-        shapes = {"popularity": ("items",), "base": ("items",), "head": ("head",), "factors": ("head", "rank")}
-        for name, shape in (shapes | self.own_arrays).items():
-            if self.arrays[name].shape != tuple(sizes[size] if isinstance(size, str) else size for size in shape):
+        if self.factors.shape[-1] > _MOST_RANK:
+            raise ValueError("the array factors is too wide")
+        sizes = {"items": items}
+        for name, shape in self.shapes().items():
+            actual = self.arrays[name].shape
+            expected = (
+                sizes.setdefault(s, n) if isinstance(s, str) else s for s, n in zip(shape, actual, strict=False)
+            )
+            if len(actual) != len(shape) or actual != tuple(expected):
                 raise ValueError(f"the array {name} has the wrong shape")
             if name != "min_rating" and not np.isfinite(self.arrays[name]).all():
                 raise ValueError(f"the array {name} is not finite")
-        if sizes["rank"] > _MOST_RANK:
-            raise ValueError("the array factors is too wide")
         if np.any((self.neighbours < 0) | (self.neighbours >= len(self.head))):
             raise ValueError("the array neighbours names an item outside the head")
         if np.any(np.diff(self.head, prepend=-1, append=items) <= 0):
             raise ValueError("the array head does not list distinct items in order")
+
+
+def as_stored(arrays: Arrays) -> Arrays:
+    return {name: np.array(a, np.int32 if name in _WHOLE else np.float32, order="C") for name, a in arrays.items()}
 
 
 def slots_of(head: NDArray[np.integer], items: int) -> NDArray[np.int32]:

@@ -58,11 +58,11 @@ def _pulls(history: np.ndarray, first: int, last: int, links: Links) -> np.ndarr
 def pair_pulls(
     starts: np.ndarray, history: np.ndarray, links: Links, people: np.ndarray, slots: np.ndarray
 ) -> np.ndarray:
-    """For pairs in order of person. Person -1 is the last."""
+    """For pairs in order of person."""
     result, pulls = np.zeros(len(people), np.float32), np.zeros(0, np.float32)
     for pair in range(len(people)):
         if pair == 0 or people[pair] != people[pair - 1]:
-            pulls = _pulls(history, starts[:-1][people[pair]], starts[1:][people[pair]], links)
+            pulls = _pulls(history, starts[people[pair]], starts[people[pair] + 1], links)
         if slots[pair] >= 0:
             result[pair] = pulls[slots[pair]]
     return result
@@ -84,7 +84,8 @@ def fill_lists(
     list_scores: np.ndarray,
     starts: np.ndarray,
     history: np.ndarray,
-    seen: np.ndarray,
+    extras: np.ndarray,
+    again: float,
     gains: np.ndarray,
     vectors: np.ndarray,
     links: Links,
@@ -94,13 +95,15 @@ def fill_lists(
     tiles: np.ndarray,
     longest: np.ndarray,
 ) -> None:
+    """Items of the history get `again` added to their scores. `extras` is all zeros, before and after."""
     scores, pulls = np.empty(tiles.shape[2], np.float32), np.zeros(0, np.float32)
+    most_extra = np.float32(max(again, 0))
     for person in range(len(starts) - 1):
         gain, vector, best, best_scores = gains[person], vectors[person], lists[person], list_scores[person]
         if not gain > 0:
             continue
         for row in range(starts[person], starts[person + 1]):
-            seen[history[row]] = True
+            extras[history[row]] = again
         reach, bar = np.sqrt(np.sum(vector * vector)) * 1.001, best_scores[-1]
         most_pull = 0.0
         if links.neighbours.size:
@@ -108,7 +111,7 @@ def fill_lists(
             most_pull = pulls.max()
         for tile in range(len(tiles)):
             first = tile * len(scores)
-            if gain * base[first] + reach * longest[tile] + most_pull < bar:  # by Cauchy-Schwarz, nothing can enter
+            if gain * base[first] + reach * longest[tile] + most_pull + most_extra < bar:  # by Cauchy-Schwarz
                 continue
             scores[:] = 0
             if len(pulls):
@@ -119,21 +122,28 @@ def fill_lists(
                     scores[place] += vector[axis] * tiles[tile, axis, place]
             for place in range(min(len(scores), factored - first)):
                 score = gain * base[np.uint32(first + place)] + scores[place]
-                if score > bar and not seen[items[first + place]]:
-                    _insert(best, best_scores, items[first + place], score)
+                if score + most_extra > bar and score + extras[items[first + place]] > bar:
+                    _insert(best, best_scores, items[first + place], score + extras[items[first + place]])
                     bar = best_scores[-1]
         for place in range(factored, len(items)):
-            if gain * base[place] <= best_scores[-1]:
+            score = gain * base[place]
+            if score + most_extra <= best_scores[-1]:
                 break
-            if not seen[items[place]]:
-                _insert(best, best_scores, items[place], gain * base[place])
+            if score + extras[items[place]] > best_scores[-1]:
+                _insert(best, best_scores, items[place], score + extras[items[place]])
         for row in range(starts[person], starts[person + 1]):
-            seen[history[row]] = False
+            extras[history[row]] = 0
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def fill_reasons(
-    result: np.ndarray, starts: np.ndarray, history: np.ndarray, links: Links, factors: np.ndarray, lists: np.ndarray
+    result: np.ndarray,
+    starts: np.ndarray,
+    history: np.ndarray,
+    links: Links,
+    sources: np.ndarray,
+    factors: np.ndarray,
+    lists: np.ndarray,
 ) -> None:
     effects, weights, slots = np.empty(result.shape[2], np.float32), links.weights, links.slots
     for person in range(len(lists)):
@@ -146,7 +156,7 @@ def fill_reasons(
                     continue
                 effect = np.float32(0)
                 for axis in range(factors.shape[1]):
-                    effect += factors[source, axis] * factors[target, axis]
+                    effect += sources[source, axis] * factors[target, axis]
                 if links.neighbours.size:
                     found = min(np.searchsorted(links.neighbours[source], target), links.neighbours.shape[1] - 1)
                     effect += links.similarities[source, found] * (links.neighbours[source, found] == target)

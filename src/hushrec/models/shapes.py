@@ -27,6 +27,7 @@ HEAD_TABLE = Shape(np.float32, ("head", "width"))
 _TAKEN: dict[str, dict[str, Shape]] = {}
 _LIMITS: dict[str, Mapping[str, int]] = {}
 GIVEN: dict[str, str] = {}
+ORDERED: set[str] = set()
 
 
 def takes(most: Mapping[str, int] | None = None, /, **shapes: Shape) -> Callable[[Query], Query]:
@@ -50,6 +51,12 @@ def gives(rows: Literal["pairs", "bits"]) -> Callable[[Query], Query]:
         return function
 
     return declare
+
+
+def in_order(function: Query) -> Query:
+    """Declare that a query reads people's trails."""
+    ORDERED.add(function.__name__)
+    return function
 
 
 def check_arrays(query: str, arrays: Mapping[str, np.ndarray], items: int, rows: Iterable[int]) -> None:

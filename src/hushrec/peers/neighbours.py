@@ -27,7 +27,7 @@ class Raters(NamedTuple):
 
     @classmethod
     def of(cls, profiles: Histories, means: NDArray[np.float64], items: int) -> "Raters":
-        return cls(*_by_item(*profiles, means, items))
+        return cls(*_by_item(profiles.starts, profiles.items, profiles.ratings, means, items))
 
 
 def means_of(profiles: Histories, middle: float) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from hushrec.errors import InputError
 
-# A run's delta is divided beforehand: the Gaussian part takes most, and item selection may take a slack.
+# A run's delta is divided beforehand: the Gaussian part takes most, and selection and sampling may take a slack.
 GAUSSIAN_PART = 0.9
 SLACK_PART = 0.001
 
@@ -33,7 +33,7 @@ class Cost:
     slack: float = 0.0
 
     @classmethod
-    def gaussian(cls, epsilon: float, delta: float, *, selects_items: bool = False) -> "Cost":
+    def gaussian(cls, epsilon: float, delta: float, *, needs_slack: bool = False) -> "Cost":
         """The cost of a run of Gaussian releases that is (epsilon, delta)-DP."""
         check_delta(delta)
         delta = float(delta)
@@ -41,7 +41,7 @@ class Cost:
             return cls(math.inf, delta, math.inf)
         check_epsilon(epsilon)
         mu = mu_for(float(epsilon), GAUSSIAN_PART * delta)
-        return cls(float(epsilon), delta, mu**2, SLACK_PART * delta if selects_items else 0.0)
+        return cls(float(epsilon), delta, mu**2, SLACK_PART * delta if needs_slack else 0.0)
 
     @classmethod
     def of_releases(cls, mu_squared: float, delta: float) -> "Cost":

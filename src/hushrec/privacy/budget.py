@@ -63,24 +63,36 @@ class Release:
 class Shares(dict[str, float]):
     """What each purpose has taken of a run's budget, or of its people. It never totals more than the whole."""
 
+    @property
+    def left(self) -> float:
+        return 1 - sum(self.values())
+
     def take(self, purpose: str, share: float) -> None:
-        if not 0 < share <= 1 + _TOLERANCE - sum(self.values()):
+        if not 0 < share <= self.left + _TOLERANCE:
             raise RuntimeError(f"a share of {share} for {purpose} does not fit in the run's budget")
-        self[purpose] = self.get(purpose, 0.0) + share
+        self[purpose] = self.get(purpose, 0.0) + float(share)
 
 
 class Budget:
     """Hands out releases until the cost is used up, and remembers what each was for."""
 
-    def __init__(self, cost: Cost) -> None:
+    def __init__(self, cost: Cost, *, samples: bool = False) -> None:
+        """One that `samples` people keeps half of the slack for that."""
         self.mu = math.sqrt(cost.mu_squared)
         self.shares = Shares()
-        self._slack = cost.slack
+        self._sampling_slack = cost.slack / 2 if samples else 0.0
+        self._slack = cost.slack - self._sampling_slack
 
     def reserve(self, purpose: str, share: float) -> Release:
         self.shares.take(purpose, share)
         sigma = (1 + _TOLERANCE) / (self.mu * math.sqrt(share))
         return Release(sigma, noise.grid_steps(sigma))
+
+    def take_rest(self, purpose: str) -> tuple[float, float]:
+        """The mu of all that is left, and the slack for sampling."""
+        self.shares.take(purpose, share := self.shares.left)
+        slack, self._sampling_slack = self._sampling_slack, 0.0
+        return self.mu * math.sqrt(share) / (1 + _TOLERANCE), slack
 
     def take_slack(self) -> float:
         """The probability with which one item selection may fail. It can be taken once."""

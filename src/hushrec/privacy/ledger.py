@@ -128,6 +128,18 @@ class Ledger:
                     database.execute("INSERT INTO receipts VALUES (?)", (receipt,))
             return self._balance(_cap(database), _runs(database))
 
+    def stages_used(self, receipt: bytes) -> int:
+        with self._transaction() as database:
+            return _stages_used(database, receipt)
+
+    def use_stages(self, receipt: bytes, before: int, after: int) -> bool:
+        """Count that many stages of paid work as used, unless someone else has gone past `before`."""
+        with self._transaction() as database:
+            if not _is_paid(database, receipt) or _stages_used(database, receipt) != before:
+                return False
+            database.execute("REPLACE INTO stages VALUES (?, ?)", (receipt, after))
+            return True
+
     def _admit(self, database: sqlite3.Connection, cost: Cost) -> None:
         cap, runs = _cap(database), _runs(database)
         if _fits(cap, runs, cost):
@@ -143,7 +155,9 @@ class Ledger:
                 f"a run of epsilon {cost.epsilon:g} would exceed the cap, which has room for a pure one of {room:g}"
             )
         elif _fits(cap, runs, replace(cost, slack=0.0)):
-            reason = "the cap has too little delta left for choosing items; give --items or a smaller --delta"
+            reason = (
+                "the cap has too little delta left to choose items or sample people; give --items or a smaller --delta"
+            )
         else:
             reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would exceed the cap"
             if cost.delta > cap.delta:
@@ -221,6 +235,11 @@ def _is_paid(database: sqlite3.Connection, receipt: bytes | None) -> bool:
         return False
     database.execute("CREATE TABLE IF NOT EXISTS receipts (receipt BLOB PRIMARY KEY)")
     return database.execute("SELECT 1 FROM receipts WHERE receipt = ?", (receipt,)).fetchone() is not None
+
+
+def _stages_used(database: sqlite3.Connection, receipt: bytes) -> int:
+    database.execute("CREATE TABLE IF NOT EXISTS stages (receipt BLOB PRIMARY KEY, used INTEGER NOT NULL)")
+    return (database.execute("SELECT used FROM stages WHERE receipt = ?", (receipt,)).fetchone() or [0])[0]
 
 
 def _cap(database: sqlite3.Connection) -> Cap | None:

@@ -18,7 +18,8 @@ def spans(current: Round, histories: Histories, block_values: int = BLOCK_VALUES
     if GIVEN.get(current.query) == "pairs":
         return histories._replace(starts=np.r_[0, np.cumsum(np.diff(histories.starts) ** 2 // 2)]).spans(block_values)
     width = max([4, *(part.columns for part in current.sums.values() if part.rows != 1)])
-    return histories.spans(max(block_values // width, 1))
+    dense = sum(part.columns for part in current.sums.values() if part.rows == 1)
+    return histories.spans(max(block_values // width, 1), per_person=1 + dense // width)
 
 
 def contributions(current: Round, block: Histories) -> Iterator[dict[str, Cells] | None]:

@@ -20,8 +20,8 @@ def _refusals(nearest: str) -> dict[str, str]:
 class AlsTopN(TopN):
     name, refusals = "als", _refusals("topn")
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         people, popular = yield from find_popular(plan)
         return (yield from find_axes(plan, people, popular, EquationReader(people))).arrays(plan)
 
@@ -29,6 +29,6 @@ class AlsTopN(TopN):
 class AlsRatings(MatrixFactorization):
     name, refusals = "als", _refusals("mf")
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         return (yield from coordinator.rounds(plan, EquationSolver())).arrays

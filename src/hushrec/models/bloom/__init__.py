@@ -21,6 +21,6 @@ class Bloom(TopN):
         super().__init__(arrays | whole, items)
         self.arrays |= {"ranked": ranked} | {name: array[ranked] for name, array in whole.items()}
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         return coordinator.rounds(plan)

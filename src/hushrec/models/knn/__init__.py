@@ -20,8 +20,8 @@ class KnnTopN(TopN):
     name, refusals = "knn", _refusals("topn")
     own_arrays: ClassVar = TopN.own_arrays | _LISTS
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         return coordinator.for_likes(plan)
 
 
@@ -29,6 +29,6 @@ class KnnRatings(MatrixFactorization):
     name, refusals, damping = "knn", _refusals("mf"), 1.0
     own_arrays: ClassVar = MatrixFactorization.own_arrays | _LISTS
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         return coordinator.for_ratings(plan)

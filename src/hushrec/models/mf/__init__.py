@@ -27,8 +27,8 @@ class MatrixFactorization(Scorer):
         self._table = np.zeros((items + 1, rank + 1), np.float32)
         self._table[:, 0], self._table[self.head, 1:] = np.append(self.base, self.unknown_base), self.factors
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         return (yield from coordinator.rounds(plan, Solver())).arrays
 
     def tastes(self, block: Histories) -> Tastes:

@@ -21,8 +21,8 @@ class TopN(Scorer):
         super().__init__(arrays, items)
         self._inputs = np.vstack([self.arrays["inputs"], np.zeros(3, np.float32)]).T.copy()
 
-    @staticmethod
-    def rounds(plan: Plan) -> Rounds[Arrays]:
+    @classmethod
+    def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         people, popular = yield from find_popular(plan)
         return (yield from find_axes(plan, people, popular, Reader())).arrays(plan)
 

@@ -66,4 +66,4 @@ class Course(Generic[Result]):
     def lose(self) -> None:
         """The round stays charged. It is asked again, and it and the later ones share what is left."""
         self.lost += 1
-        self._scale = min(self._scale, (1 - sum(self._budget.shares.values())) / self._planned)
+        self._scale = min(self._scale, self._budget.shares.left / self._planned)

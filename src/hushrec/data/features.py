@@ -1,0 +1,109 @@
+"""Public facts about items, as a few numbers for each. Being public, a column may be judged as a whole."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+
+from hushrec.data.catalogue import Catalogue, catalogue_of, item_layout
+from hushrec.data.tables import Origin, Source, listed, open_table
+from hushrec.data.tokens import parts_of
+from hushrec.data.values import encode_ids
+from hushrec.defaults import ENCODING
+from hushrec.errors import InputError
+
+MOST_NUMBERS = 4096
+_MOST_TOKENS = 1500
+_WIDTH = 48
+_NO_VALUE = ("na", "n/a", "null", "none", "\\n", "?", "-", "unknown")
+
+
+@dataclass(frozen=True, repr=False)
+class Features:
+    """A row of `values` for each item of the `catalogue`, with a mean squared length of 1, and a hash of the source."""
+
+    catalogue: Catalogue
+    values: NDArray[np.float32]
+    digest: str
+
+
+def read_features(source: Source, catalogue: Catalogue | None, encoding: str = ENCODING) -> Features:
+    """Every column but the id describes the item. With no `catalogue`, the table's own items are one."""
+    table = open_table(listed(source), encoding)
+    layout = item_layout(table, "--item-features")
+    catalogue = catalogue_of(table, layout) if catalogue is None else catalogue
+    cells, origin = table.columns({str(p): p for p in range(len(table.names))}, header=layout.header)
+    ids, codes = encode_ids(cells.pop(str(layout.positions["item"])), origin, "item")
+    items = catalogue.positions(ids)[codes]
+    if not cells:
+        raise InputError(f"{table.name} has no column of features beside the item's id.")
+    if not (items >= 0).any():
+        raise InputError(f"None of the items in {table.name} is in --items. Ids match as text, so 7 and 007 differ.")
+    rows = np.flatnonzero(items >= 0)
+    # Averages the rows of each item.
+    shares = 1 / np.bincount(items[rows])[items[rows]]
+    to_items = sparse.csr_array((shares, (items[rows], rows)), shape=(len(catalogue), len(items)), dtype=np.float32)
+    blocks = [_encoded(column, origin) for column in cells.values()]
+    numbers = np.hstack([np.zeros((len(items), 0), np.float32), *(b for b in blocks if isinstance(b, np.ndarray))])
+    if numbers.shape[1] > MOST_NUMBERS:
+        raise InputError(f"{table.name} has more than {MOST_NUMBERS:,} numbers for each item. Give fewer.")
+    tokens = sparse.hstack([sparse.csr_array((len(items), 0)), *filter(sparse.issparse, blocks)], "csc", np.float32)
+    tokens = to_items @ tokens[:, np.argsort(-tokens.power(2).sum(axis=0), kind="stable")[:_MOST_TOKENS]]
+    digest = hashlib.sha256(table.frame.write_ndjson().encode()).hexdigest()
+    return Features(catalogue, _leading_axes(to_items @ numbers, tokens), digest)
+
+
+def _encoded(column: pl.Series, origin: Origin) -> np.ndarray | sparse.csr_array:
+    """A block for each row, with a squared length of about 1."""
+    if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_float():
+        return _embedding(column, origin)
+    parts = parts_of(column, origin).filter(~pl.col("text").is_in(_NO_VALUE))
+    numbers, several = parts["number"], parts["row"].is_duplicated().any()
+    if numbers.has_nulls() or (several and (numbers == numbers.round()).all()):  # lists of whole numbers are codes
+        return _words(parts, len(column))
+    if several:
+        lists = parts.group_by("row").agg("number")
+        rows = column.to_frame("cell").with_row_index("row")
+        return _embedding(rows.join(lists, "row", "left", maintain_order="left")["number"].rename(column.name), origin)
+    ranks, block = numbers.rank().to_numpy(), np.zeros((len(column), 1), np.float32)
+    if len(ranks):  # by rank, since prices and counts have long tails
+        block[parts["row"].to_numpy(), 0] = (ranks - ranks.mean()) / len(ranks) * np.sqrt(12)
+    return block
+
+
+def _embedding(column: pl.Series, origin: Origin) -> np.ndarray:
+    lists = column.cast(pl.List(pl.Float32))
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    given, block = lengths > 0, np.zeros((len(column), min(lengths.max(), MOST_NUMBERS + 1)), np.float32)
+    if len(odd := np.flatnonzero(given & (lengths != lengths[given.argmax()]))):
+        raise InputError(f"{origin.at(odd[0])}: the list in {column.name!r} is not as long as the first. Mend the row.")
+    if given.any():
+        values = lists.filter(given).explode().to_numpy().reshape(-1, lengths.max())[:, : block.shape[1]]
+        values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+        values -= values.mean(axis=0)
+        block[given] = values / np.sqrt(np.sum(values**2) / len(values) + 1e-60)
+    return block
+
+
+def _words(parts: pl.DataFrame, rows: int) -> sparse.csr_array:
+    """Each part and its words. A number of several digits also gives its leading ones, as a year gives its decade."""
+    text = pl.col("text")
+    words = parts.select("row", text.str.extract_all(r"\w+")).explode("text").drop_nulls()
+    decades = words.filter(text.str.contains(r"^\d{3,}$")).with_columns(text.str.replace(r"\d$", "x"))
+    tokens = pl.concat([parts.select("row", "text"), words, decades]).unique().filter(pl.len().over("text") > 1)
+    row, column = tokens["row"].to_numpy(), tokens["text"].rank("dense").to_numpy().astype(np.int64) - 1
+    shape = rows, column.max(initial=-1) + 1
+    return sparse.csr_array((np.bincount(row)[row] ** -0.5, (row, column)), shape=shape)
+
+
+def _leading_axes(numbers: np.ndarray, tokens: sparse.csr_array) -> NDArray[np.float32]:
+    """Principal components, partly whitened, so that a column with many values is not drowned by one with few."""
+    mixed, means = tokens.T @ numbers, np.r_[numbers.mean(axis=0), tokens.mean(axis=0)]
+    moments = np.block([[numbers.T @ numbers, mixed.T], [mixed, (tokens.T @ tokens).toarray()]]) / len(numbers)
+    variances, axes = np.linalg.eigh(moments.astype(np.float64) - np.outer(means, means))
+    kept = np.flatnonzero(variances > 1e-5)[::-1][:_WIDTH]
+    axes = (axes[:, kept] * variances[kept] ** -0.25 / np.sqrt(np.sqrt(variances[kept]).sum())).astype(np.float32)
+    return (numbers @ axes[: numbers.shape[1]] + tokens @ axes[numbers.shape[1] :] - means @ axes).astype(np.float32)

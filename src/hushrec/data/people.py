@@ -1,0 +1,91 @@
+"""People's own attributes, which are as private as their histories.
+
+No list of the values that occur is made, since it would show a rare one. Each value is hashed to one of a fixed
+number of buckets, its traits, by that cell and its column's name alone.
+"""
+
+import logging
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+import polars as pl
+
+from hushrec.data.catalogue import find
+from hushrec.data.columns import plain, usual_role
+from hushrec.data.runs import Runs
+from hushrec.data.tables import Source, Table, listed, open_table
+from hushrec.data.tokens import parts_of
+from hushrec.data.values import encode_ids
+from hushrec.defaults import ENCODING
+from hushrec.errors import InputError
+
+TRAITS = 2**14
+_BANDS = (2, 5)  # to each factor of e, so that numbers which are close share traits
+_notes = logging.getLogger("hushrec")
+
+
+@dataclass(frozen=True, repr=False)
+class People:
+    """`users` is None for one person's attributes, given with no id."""
+
+    name: str
+    users: pl.Series | None
+    traits: Runs
+
+    def traits_of(self, users: pl.Series, *, lone: bool = False) -> Runs:
+        """A `lone` person has no id, and is whoever is listed. One who is not listed has no traits."""
+        if self.users is not None and not lone:
+            return self.traits.take(find(users, self.users))
+        if len(users) > 1:
+            raise InputError(f"{self.name} has no user column, but there are several people.")
+        if len(self.traits.starts) > 2:
+            raise InputError(f"{self.name} has several people, and the history has no user column to say whose it is.")
+        return self.traits.take(np.full(len(users), len(self.traits.starts) - 2))
+
+
+def read_people(source: Source, encoding: str = ENCODING, user_column: str | None = None) -> People:
+    """A table with a row for each person, or one person's dict. `user_column` is the log's own name for its people."""
+    table = open_table(listed([source]) if isinstance(source, Mapping) else listed(source), encoding)
+    user, header = _layout(table, user_column)
+    names = [plain(name) if header else str(position) for position, name in enumerate(table.names)]
+    cells, origin = table.columns({str(position): position for position in range(len(names))}, header=header)
+    columns = list(cells.values())
+    if user is None and len(columns[0]) > 1:
+        raise InputError(f"{table.name} does not say whose rows they are. Give it a header, with a column `user`.")
+    users, codes = (None, np.zeros(1, np.int32)) if user is None else encode_ids(columns[user], origin, "user")
+    found = [_tokens(names[p], parts_of(column, origin)) for p, column in enumerate(columns) if p != user]
+    if not found:
+        raise InputError(f"{table.name} has no column of attributes beside the user's.")
+    tokens = pl.concat(found)
+    distinct = tokens["token"].unique()
+    hashes = pl.Series([zlib.crc32(token.encode()) % TRAITS for token in distinct], dtype=pl.Int64)
+    buckets = hashes.to_numpy()[find(tokens["token"], distinct)]
+    pairs = np.unique(codes[tokens["row"].to_numpy()].astype(np.int64) * TRAITS + buckets)
+    starts = np.searchsorted(pairs, TRAITS * np.arange(2 if users is None else len(users) + 1))
+    return People(table.name, users, Runs(starts, (pairs % TRAITS).astype(np.int32)))
+
+
+def _layout(table: Table, user_column: str | None) -> tuple[int | None, bool]:
+    """The position of the user's id, if there is one, and whether there is a header."""
+    roles, names = [usual_role(name) for name in table.names], [plain(name) for name in table.names]
+    if user_column in table.names:
+        return table.names.index(user_column), True
+    users = [position for position, role in enumerate(roles) if role == "user"]
+    if len(users) > 1:
+        rivals = " and ".join(repr(table.names[position]) for position in users)
+        raise InputError(f"{table.name}: {rivals} could each be the user. Name that column as the log does.")
+    if users or "id" in names:
+        return users[0] if users else names.index("id"), True
+    if table.separator == "::" or PurePath(table.name).name == "u.user":
+        return 0, False
+    return None, True
+
+
+def _tokens(name: str, parts: pl.DataFrame) -> pl.DataFrame:
+    number = pl.col("number")
+    bands = [pl.format(f"{n}~{{}}", (number.sign() * number.abs().log1p() * n).floor().cast(pl.Int32)) for n in _BANDS]
+    kinds = [pl.coalesce(number.cast(pl.String), "text"), *bands]
+    return pl.concat(parts.select("row", token=pl.lit(f"{name}=") + kind) for kind in kinds).drop_nulls()

@@ -1,0 +1,18 @@
+"""Cells as sets of tokens. What a cell gives depends on it alone, and not on how its column is typed."""
+
+import polars as pl
+
+from hushrec.data.tables import Origin
+from hushrec.data.values import as_text
+
+
+def parts_of(column: pl.Series, origin: Origin) -> pl.DataFrame:
+    """`row`, `text` and perhaps `number`, for each entry of a list and each part between bars. Blanks are left out."""
+    rows = column.to_frame("cell").with_row_index("row")
+    if isinstance(column.dtype, pl.List | pl.Array):
+        rows = rows.explode("cell")
+    text = as_text(rows["cell"], origin, "attributes").str.to_lowercase().str.split("|")
+    parts = rows.select("row", text=text).explode("text").with_columns(pl.col("text").str.strip_chars())
+    number = pl.col("text").cast(pl.Float64, strict=False)
+    parts = parts.filter(pl.col("text") != "", number.is_not_nan().fill_null(True))
+    return parts.with_columns(number=pl.when(number.is_finite()).then(number))
