@@ -26,7 +26,7 @@ EVENTS = np.array([RANDOM.permutation(ITEMS)[: WINDOW + 1] for _ in range(BATCH)
 
 
 class Modules(nn.Module):
-    """The network from PyTorch's and Opacus's own modules. It has no bonus for repeats, which spares it some work."""
+    """The network from PyTorch's and Opacus's own modules. It has no bonuses for repeats, which spares it some work."""
 
     xp = torch
 
@@ -85,7 +85,11 @@ def opacus(kind, mode):
 def ours(kind):
     """Whole steps: sampling, cutting windows, clipping, secure noise and the update."""
     parameters = {"items": RANDOM.normal(0, WIDTH**-0.5, (ITEMS, WIDTH)), "base": np.zeros(ITEMS)}
-    parameters |= kind.network.start(WIDTH, RANDOM) | {"readout": np.eye(WIDTH) / 8, "repeat_bonus": np.zeros(1)}
+    parameters |= kind.network.start(WIDTH, RANDOM) | {
+        "readout": np.eye(WIDTH) / 8,
+        "repeat_bonus": np.zeros(1),
+        "stay_bonus": np.zeros(1),
+    }
     arrays = {"head": np.arange(ITEMS), "base": np.zeros(ITEMS), "min_rating": np.ones(1), "crowd": np.ones(2)}
     student = kind.student(arrays | as_network(parameters))
     starts, order = (WINDOW + 1) * np.arange(BATCH + 1), EVENTS.argsort(axis=1)

@@ -64,7 +64,7 @@ def few_steps():
     """Deep models take two small steps, for tests of anything but what the steps learn."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Schedule, "suiting", lambda *_, **__: Schedule(2, 1 / 32, 1.0, 1e-3))
-        patch.setattr(sampling, "_LEAST_SLACK", 1.0)  # spares the accountant's search
+        patch.setattr(sampling, "_MU_RANGE", (0, 0))  # spares the accountant's search
         yield
 
 

@@ -10,7 +10,6 @@ copies of a checkpoint cannot get more out of one charge. Work that was lost in 
 import hashlib
 import json
 import logging
-import os
 import secrets
 import time
 from pathlib import Path
@@ -19,7 +18,6 @@ from typing import NamedTuple
 import msgspec
 
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.output import Place
 from hushrec.errors import BudgetError, InputError
 from hushrec.models import file
 from hushrec.models.deep import Schedule
@@ -57,8 +55,8 @@ class _Header(msgspec.Struct, frozen=True):
 class Checkpoint:
     """Of a run with these public `options`. `stages` of it are used, and `outcome` is the latest that was kept."""
 
-    def __init__(self, output: Place, options: object, ledger: Ledger) -> None:
-        self.path, self._ledger, self._written = Path(f"{os.fspath(output)}.checkpoint"), ledger, time.monotonic()
+    def __init__(self, path: Path, options: object, ledger: Ledger) -> None:
+        self.path, self._ledger, self._written = path, ledger, time.monotonic()
         digest = hashlib.sha256(json.dumps(options).encode()).hexdigest()
         self._header, self.outcome = (
             self._read() if self.path.exists() else (_Header(secrets.token_hex(), digest), None)
@@ -71,7 +69,7 @@ class Checkpoint:
             raise self._refusal(f"is ahead of {ledger.path}. Give the ledger that paid for it to resume it")
         if self.stages and self.outcome is None:
             raise self._refusal("is older than what its run has used, and cannot be resumed")
-        self.lost = self.stages - self._header.stages
+        self.has_lost_steps = self.stages > self._header.stages
 
     def begin(self) -> None:
         """Call it before the charge, so that a run which is killed at once does not pay again."""
@@ -79,6 +77,7 @@ class Checkpoint:
             _notes.warning("Resuming from %s. The run is charged only once.", self.path)
         else:
             self._write(self._header, Outcome({}, Catalogue.checked([]), Notes()))
+            _notes.info("If this run is stopped, the same command resumes it from %s, for no new charge.", self.path)
 
     def is_due(self) -> bool:
         return time.monotonic() - self._written >= _SECONDS_BETWEEN
@@ -86,8 +85,13 @@ class Checkpoint:
     def keep(self, stages: int, outcome: Outcome) -> None:
         if not self._ledger.use_stages(self.receipt, self.stages, stages):
             raise BudgetError(f"Another process has gone on with the run in {self.path}, so this one has stopped.")
+        try:
+            self._write(msgspec.structs.replace(self._header, stages=stages, notes=outcome.notes), outcome)
+        except BaseException:
+            if self._read()[0].stages < stages:  # a full disk or an interrupt: nothing was kept, so nothing is used
+                self._ledger.use_stages(self.receipt, stages, self.stages)
+            raise
         self.stages = stages
-        self._write(msgspec.structs.replace(self._header, stages=stages, notes=outcome.notes), outcome)
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

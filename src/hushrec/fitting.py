@@ -1,5 +1,7 @@
 """Fit a recipe to a log on this machine, as its curator or as all of its devices. Charging is the caller's job."""
 
+import math
+
 import numpy as np
 
 from hushrec.checkpoint import Checkpoint, Notes, Outcome
@@ -10,7 +12,7 @@ from hushrec.models.deep import Deep, Student, parameters_of
 from hushrec.models.model import Model, Traffic
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays
-from hushrec.privacy import headcount
+from hushrec.privacy import headcount, sampling
 from hushrec.privacy.budget import Budget
 from hushrec.progress import Progress
 from hushrec.recipe import Recipe
@@ -70,8 +72,10 @@ def _from_steps(
     if budget.shares.left >= 1e-6:  # or else popularity took it all
         mu, slack = budget.take_rest("the network's steps")
         schedule = student.schedule(mu) if resumed is None else resumed.notes.schedule
-    if checkpoint is not None and checkpoint.lost:
-        plan.warnings.append(f"The run was resumed from a checkpoint that had lost {checkpoint.lost} of its steps.")
+        if resumed is None and schedule is not None and mu < math.inf and slack < sampling.LEAST_SLACK:
+            schedule = schedule.on_everyone()
+    if checkpoint is not None and checkpoint.has_lost_steps:
+        plan.warnings.append("The run was resumed from a checkpoint that had lost some steps, which were skipped.")
     notes = Notes(shares, list(plan.estimates), list(plan.warnings), schedule)
     if checkpoint is not None and resumed is None:
         checkpoint.keep(1, Outcome(student.arrays, items, notes))
@@ -84,7 +88,7 @@ def _from_steps(
         if checkpoint is not None and (done == last or checkpoint.is_due()):
             checkpoint.keep(1 + done, Outcome(descent.state(), items, notes))
         progress()
-    plan.estimates.append(f"{last:,} steps, each on about {100 * descent.steps.rate:.2g}% of the people")
+    plan.estimates.append(f"{last:,} steps, each on about {float(f'{100 * schedule.rate:.2g}'):g}% of the people")
     return student.published(descent.parameters())
 
 

@@ -142,12 +142,12 @@ class Recipe:
         if people is not None:
             log = log.with_people(table := read_people(people, encoding, log.person_header))
             if log.rows.traits is None or not len(log.rows.traits.values):
-                raise InputError(f"Nobody in {log.origin.name} has attributes in {table.name}. Ids match as text.")
+                raise InputError(table.mismatch(log.users, log.origin.name))
         return log
 
     def _check(self, log: Log) -> None:
         if self.kind.reads_order and log.times() is None:
-            _notes.warning("%s has no timestamp column, so its rows are taken to be in order.", log.origin.name)
+            log.warn_if_untimed()
         name, ratings = log.origin.name, log.rows.ratings
         if (self.kind.predicts_ratings or self.min_rating is not None) and not log.has_ratings:
             needs = f"--model {self.kind.name}" if self.kind.predicts_ratings else "--min-rating"
@@ -166,12 +166,17 @@ class Recipe:
         if self.catalogue is None:
             return
         listed = (self.catalogue.positions(log.items.ids) >= 0)[log.rows.items]
+        listing = "--item-features" if self.features and self.features.lists_items else "--items"
         if not listed.any():
             raise InputError(
-                f"None of the items in {name}, such as {log.items.ids[0]!r}, is in --items. Ids match as text, so"
+                f"None of the items in {name}, such as {log.items.ids[0]!r}, is in {listing}. Ids match as text, so"
                 " 7 and 007 differ; and check which column is the item."
             )
-        if listed.mean() < 0.5:
+        if listing != "--items" and not listed.all():
+            _notes.warning(
+                "Items of %s that are not in %s are ignored. To keep them, list them in --items.", name, listing
+            )
+        elif listed.mean() < 0.5:
             _notes.warning("Most rows of %s name items that are not in --items. They are ignored.", name)
 
     def foretell(self, people: int, source: str) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from hushrec import defaults
 from hushrec.checkpoint import Checkpoint
@@ -64,17 +65,19 @@ def train(
     accounts, checkpoint = Ledger(ledger), None
     if output is not None:
         check_writable(output, [accounts.path, *filter(is_path, (data, items, item_features, people))])
-    if output is not None and issubclass(recipe.kind, Deep):
-        names = [os.path.basename(source) if is_path(source) else source is not None for source in (data, people)]
-        checkpoint = Checkpoint(output, [*recipe.identity(), *names], accounts)
-    receipt = None if checkpoint is None else checkpoint.receipt
-    accounts.check(recipe.cost, receipt=receipt)
+    kept_at = Path(f"{os.fspath(output)}.checkpoint") if output is not None and issubclass(recipe.kind, Deep) else None
+    if kept_at is None or not kept_at.exists():
+        accounts.check(recipe.cost)
     log = recipe.read(data, people, columns, encoding)
     recipe.foretell(len(log.users), log.origin.name)
 
-    if checkpoint is not None:
+    if kept_at is not None:
+        # All that is public about the input. The statement names one column as the person, for the whole run.
+        names = [os.path.relpath(s, kept_at.parent) if is_path(s) else s is not None for s in (data, people)]
+        layout = [str(columns), encoding, log.person_column, log.has_ratings, log.raw_times is None]
+        checkpoint = Checkpoint(kept_at, [*recipe.identity(), *names, *layout], accounts)
         checkpoint.begin()
-    balance = accounts.charge(recipe.cost, model, trust, receipt=receipt)
+    balance = accounts.charge(recipe.cost, model, trust, receipt=None if checkpoint is None else checkpoint.receipt)
     if not accounts.named:
         _notes.warning("Charged to the default ledger, %s.", accounts.path, extra=_IN_STATEMENT)
     if recipe.is_randomised and balance.cap is not None and balance.delta:

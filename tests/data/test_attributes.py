@@ -92,6 +92,14 @@ def test_features_follow_ids_and_not_rows():
     assert first.values @ first.values.T == pytest.approx(second.values @ second.values.T, abs=1e-4)
 
 
+def test_a_saved_index_repeated_rows_and_infinities_change_nothing():
+    table = pd.DataFrame({"item": range(9), "tag": list("aabbbcdef"), "year": [np.nan, *range(1990, 1998)]})
+    pd.concat([table, table.tail(3)]).fillna(np.inf).to_csv("messy.csv")
+    assert read_features("messy.csv", None).values == pytest.approx(read_features(table, None).values, abs=1e-5)
+    pd.DataFrame({"user": [7], "age": [24]}).to_csv("people.csv")
+    assert traits("people.csv") == traits({"age": 24})
+
+
 def test_a_column_that_says_nothing_gives_no_features():
     assert read_features(pl.DataFrame({"item": [1, 2], "a": ["x", "y"], "b": [None, None]}), None).values.shape == (
         2,

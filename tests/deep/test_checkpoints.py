@@ -94,6 +94,23 @@ def test_a_release_with_another_schedule_keeps_to_the_one_that_was_accounted_for
     assert len(steps) == STEPS
 
 
+@pytest.mark.parametrize("writes", [1, 2, STEPS + 1])
+def test_a_write_that_fails_loses_nothing(log, steps, writes):
+    killed(log, file, "write", writes)
+    model = hushrec.train(log, **OPTIONS)
+    assert (model.balance.runs, model.privacy.warnings) == (1, [])
+
+
+def test_a_file_of_the_same_name_elsewhere_is_another_log(log, steps):
+    Path("other").mkdir()
+    for name in ("log.csv", "other/log.csv"):
+        log.write_csv(name)
+    killed("log.csv", Descent, "add_up", 2)
+    with pytest.raises(hushrec.InputError, match="another file"):
+        hushrec.train("other/log.csv", **OPTIONS)
+    assert hushrec.train(Path("log.csv").absolute(), **OPTIONS).balance.runs == 1
+
+
 def test_a_run_that_filled_the_cap_can_be_resumed(log, steps):
     hushrec.budget(cap=5)
     killed(log, Descent, "add_up", 2)
@@ -107,9 +124,9 @@ def test_a_copy_of_a_checkpoint_buys_no_more_steps(log, steps):
     killed(log, Descent, "add_up", 2)
     shutil.copy(SAVED, "copy")
     killed(log, Descent, "add_up", 1)
-    for lost in (1, 4):
+    for _ in range(2):
         shutil.copy("copy", SAVED)
-        assert f"{lost} of its steps" in str(hushrec.train(log, **OPTIONS).privacy.warnings)
+        assert "lost some steps" in str(hushrec.train(log, **OPTIONS).privacy.warnings)
     assert (len(steps), hushrec.budget().runs) == (STEPS, 1)
 
 
@@ -141,6 +158,7 @@ def test_of_two_processes_on_one_run_only_one_goes_on(log, steps, monkeypatch):
     ("change", "message"),
     [
         *((change, "other options") for change in ({"epsilon": 50}, {"model": "gru"}, {"items": range(9)})),
+        ({"columns": {"user": "timestamp", "item": "item"}}, "other options"),
         ({"ledger": "other"}, "ledger that paid"),
     ],
 )

@@ -85,6 +85,7 @@ def next_item_gradient(kind, parameters, journey):
         window = slice(first, min(first + WINDOW, len(items) - 1))
         outputs = kind.network.outputs(layers, items[None, window], table.shape[1])[0]
         scores = outputs @ table.T + base + bonus * had[window]
+        scores = scores + layers.parameters["stay_bonus"] * functional.one_hot(items[window], len(table))
         loss = loss + functional.cross_entropy(scores, items[1:][window], reduction="sum")
     layers.backward([loss / (len(items) - 1) ** 0.5])
     return layers.gradient()
@@ -134,6 +135,29 @@ def test_no_history_adds_more_than_length_one(student, extra):
         )
     assert np.linalg.norm(total) <= 1 + 1e-5
     assert len(extra) < 100 or np.linalg.norm(total) > 0.1
+
+
+@pytest.mark.parametrize("count", [255, 256, 1638])
+def test_one_more_person_barely_changes_how_the_others_are_rounded(student, count):
+    """People who are all alike make the errors add up."""
+
+    class Alike:
+        def integers(self, low, high):
+            return low
+
+        def random(self, shape):
+            return np.arange(shape) % 2 if np.isscalar(shape) else np.ones(shape)
+
+        def choice(self, items, shape, p):
+            return np.broadcast_to(20 + np.arange(shape[1]), shape)
+
+    descent, journey = Descent(student, student.schedule(1.0), 1.0, 0.0), np.array([3, 5] * 5 + [3])
+    with ThreadPoolExecutor(1) as pool:
+        one, fewer, more = (
+            descent.add_up(block_of([journey] * n, student), Alike(), pool) for n in (1, count, count + 1)
+        )
+    assert np.linalg.norm(one) > 0.5
+    assert np.linalg.norm(more - fewer - one) < 2**-8
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e38])

@@ -59,6 +59,18 @@ def test_attributes_speak_for_a_person_with_no_history(models, people):
         assert ranks[1] < ranks[0]
 
 
+def test_with_no_history_at_all_everyone_with_attributes_gets_a_list(models, log):
+    people = pl.DataFrame({"user": ["new", "newer"], "side": [0, 1]})
+    lists = models[1].recommend(log.clear(), people=people)
+    assert lists["user"].unique(maintain_order=True).to_list() == ["new", "newer"]
+    assert lists.filter(user="newer")["score"].equals(models[1].recommend([], people={"side": 1})["score"])
+
+
+def test_items_that_the_features_leave_out_are_said(log, few_steps, caplog):
+    hushrec.train(log, model="hybrid", epsilon=5, item_features=FEATURES.head(150))
+    assert "not in --item-features are ignored" in caplog.text
+
+
 def test_the_file_names_no_attribute_and_gives_the_same_answers_on_the_command_line(models, log, people, cli, tmp_path):
     log.head(300).write_csv("history.csv")
     people.write_csv("people.csv")

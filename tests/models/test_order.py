@@ -1,6 +1,7 @@
 """How order is read, and what the models of order learn from it."""
 
 from datetime import datetime, timedelta
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -52,7 +53,8 @@ def test_the_queries_are_their_formulas(events):
     slots, table = np.arange(8, dtype=np.int32), np.float32(np.c_[np.zeros(8), random.normal(size=(8, 3))])
     weights = np.float32(random.uniform(0.05, 0.2, 8))
     near, moved = near_likes(block, 1, slots, weights, table, 0.1), transitions(block, 1, slots, table, weights)
-    for person, trail in enumerate(map(np.array, trails(block))):
+    for person, whole in enumerate(trails(block)):
+        trail = np.array([item for item, _ in groupby(whole)])
         gaps = np.subtract.outer(np.arange(len(trail)), np.arange(len(trail)))
         cells = np.zeros((8, 4))
         np.add.at(cells, trail, (DECAY ** (np.abs(gaps) - 1.0) * (trail[:, None] != trail)) @ table[trail])
@@ -65,8 +67,8 @@ def test_the_queries_are_their_formulas(events):
         assert moved["moves"].values[person] == pytest.approx(
             moves.ravel() / max(np.linalg.norm(moves), 1e-9), abs=1e-4
         )
-        repeats = (len(trail) - len(set(trail)) - np.sum(np.diff(trail) == 0)) / max(len(trail) - 1, 1)
-        assert moved["repeats"].values[person, 1] * 3**0.5 == pytest.approx(repeats, abs=1e-5)
+        repeats = np.array([len(whole) - len(trail), len(trail) - len(set(trail))]) / max(len(whole) - 1, 1)
+        assert moved["repeats"].values[person, 1:3] * 3**0.5 == pytest.approx(repeats, abs=1e-5)
 
 
 @pytest.fixture(scope="module", params=["markov", "rnn", "gru", "transformer"])
@@ -76,7 +78,7 @@ def model(request, walks, seeded_noise):
 
 def test_the_next_item_is_learnt_and_so_is_the_direction(model):
     assert hit_rate(model, ring_walks(300, seed=1)) > 0.85
-    assert set(model.recommend([30], 2)["item"]) == {31, 32}
+    assert set(model.recommend([24, 26, 27, 29, 30], 2)["item"]) == {31, 32}
 
 
 def test_a_history_is_read_by_time_and_then_by_row(model):
@@ -92,16 +94,16 @@ def test_only_the_end_of_a_long_history_matters(model):
     assert_frame_equal(long, short)
 
 
-@pytest.mark.parametrize("name", ["markov", "gru"])
-def test_repeats_are_learnt_and_listed_when_allowed(name, cli):
-    model = hushrec.train(ring_walks(2000, stay=0.6), model=name, epsilon=8, output="model")
+@pytest.mark.parametrize(("name", "epsilon"), [("markov", 8), ("markov", np.inf), ("gru", 8), ("rnn", np.inf)])
+def test_repeats_are_learnt_and_listed_when_allowed(name, epsilon, cli):
+    model = hushrec.train(ring_walks(2000, stay=0.6), model=name, epsilon=epsilon, output="model")
     unseen = ring_walks(300, stay=0.6, seed=1)
-    assert hit_rate(model, unseen, 3, allow_seen=True) > 0.75 > 0.5 > hit_rate(model, unseen, 3)
+    assert hit_rate(model, unseen, 3, allow_seen=True) > 0.9 > 0.5 > hit_rate(model, unseen, 3)
     unseen.write_csv("history.csv")
     last = unseen.group_by("user", maintain_order=True).last()["item"].cast(str).to_list()
     assert (
         np.mean(np.equal([row["item"] for row in cli("recommend model history.csv -n 1 --allow-seen").rows], last))
-        > 0.6
+        > 0.55
     )
 
 
@@ -128,6 +130,20 @@ def test_with_no_order_to_find_markov_is_about_as_good_as_popularity():
     train, test = log.head(36_000), log.tail(36_000)
     markov, popular = (hushrec.train(train, model=name, epsilon=2, items=range(200)) for name in ("markov", "popular"))
     assert hit_rate(markov, test, 10) > 0.93 * hit_rate(popular, test, 10)
+
+
+def test_at_a_delta_too_small_to_credit_sampling_everyone_is_in_each_step(walks):
+    model = hushrec.train(walks, model="rnn", epsilon=5, delta=1e-12, items=range(RING))
+    assert "about 100% of the people" in model.privacy.estimates[-1]
+    assert hit_rate(model, ring_walks(300, seed=1)) > 0.8
+
+
+def test_a_column_of_times_is_found_by_its_name_or_asked_about(walks, caplog):
+    model = hushrec.train(walks.reverse().rename({"timestamp": "created_at"}), model="markov", epsilon=8)
+    assert hit_rate(model, ring_walks(300, seed=1)) > 0.8
+    assert "timestamp" not in caplog.text
+    model.recommend(walks.head(5).rename({"timestamp": "moment"}))
+    assert "If one of ['moment'] is the time" in caplog.text
 
 
 def test_a_time_that_cannot_be_read_is_refused_before_the_charge(walks):

@@ -131,7 +131,7 @@ def test_a_cap_does_not_inherit_a_runs_loose_delta():
 def test_a_cap_that_is_short_only_of_slack_says_so():
     hushrec.budget(cap=50)
     charge(1)
-    with pytest.raises(BudgetError, match="give --items"):
+    with pytest.raises(BudgetError, match="a smaller --delta"):
         Ledger().charge(Cost.gaussian(1, 1e-4, needs_slack=True), "topn", "central")
 
 

@@ -51,6 +51,13 @@ def test_each_person_is_drawn_independently_at_the_rate_that_was_accounted_for()
         assert stats.binomtest(int(drawn.sum()), len(drawn), chance).pvalue > 1e-7
 
 
+def test_a_sample_is_shuffled():
+    """A thousand people stay in order once in 1000! times."""
+    steps = SampledSteps(1, 1.0, 1.0, 0.0)
+    sample = steps.sample(1000, steps.generator(0)).tolist()
+    assert sample != sorted(sample) == list(range(1000))
+
+
 def test_the_size_of_a_sample_varies():
     """Twenty sizes with a deviation of 16 agree less than once in 10^28."""
     steps = SampledSteps(20, 0.5, 1.0, 0.0)

@@ -20,7 +20,11 @@ def add_training(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a CSV, TSV, :: or Parquet log: user, item, and perhaps rating and timestamp")
     add_recipe(parser, "the public list of items, and titles; without it only common items are named")
-    add("--item-features", metavar="FILE", help="hybrid: public categories, numbers and text about the items")
+    add(
+        "--item-features",
+        metavar="FILE",
+        help="hybrid: public categories, numbers and text; without --items, also the list of items",
+    )
     add_people(parser)
     add("--trust", default=defaults.TRUST, help="central (the default); or federated or local, which are simulated")
     add("--mergers", type=int, metavar="M", help=f"federated: how many mergers (default: {defaults.MERGERS})")

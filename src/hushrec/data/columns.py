@@ -15,6 +15,7 @@ Columns = str | Sequence[str] | Mapping[str, str] | None
 
 ROLES = ("user", "item", "rating", "timestamp")
 TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
+ROW_NUMBERS = ("", "unnamed0")  # the plain names under which pandas saves and reads back its index
 _ONE_PERSONS_CURE = " For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars."
 _SKIP = ("", "_")
 _USUAL_NAMES = {
@@ -23,6 +24,10 @@ _USUAL_NAMES = {
     "rating": r"(book|user)?ratings?|ratingvalue|stars?|score|overall",
     "timestamp": r"timestamp|time|date|datetime|ts",
 }
+# Taken only where no column has a usual name for the time.
+_OTHER_TIMES = (
+    r"(event|click|order|purchase|rating|(unix)?review)(time|date|timestamp)|(created|occurred|rated|clicked|viewed)at"
+)
 _MOVIELENS_100K_FILES = r"u\.data|u[1-5ab]\.(base|test)"
 
 
@@ -53,7 +58,9 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     alone = _ONE_PERSONS_CURE if one_person else ""
     if columns is None:
         layout = _by_usual_names(table, roles, alone)
-        one_person = one_person and all(usual_role(name) or plain(name) == "title" for name in table.names)
+        one_person = one_person and all(
+            usual_role(name) or re.fullmatch(f"title|{_OTHER_TIMES}", plain(name)) for name in table.names
+        )
     elif isinstance(columns, Mapping):
         if not set(columns) <= set(ROLES):
             raise InputError(f"`columns` as a dict leads from {', '.join(ROLES)} to the table's own names.")
@@ -96,6 +103,9 @@ def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
             raise InputError(f"{table.name}: {rivals} could each be the {role}. {_cure(table)}")
         if matches:
             positions[role] = matches[0]
+    times = [position for position, name in enumerate(table.names) if re.fullmatch(_OTHER_TIMES, plain(name))]
+    if "timestamp" in roles and len(times) == 1:
+        positions.setdefault("timestamp", times[0])
     return Layout(positions, header=True)
 
 

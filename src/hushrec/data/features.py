@@ -1,7 +1,9 @@
 """Public facts about items, as a few numbers for each. Being public, a column may be judged as a whole."""
 
 import hashlib
-from dataclasses import dataclass
+import logging
+import textwrap
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from hushrec.data.catalogue import Catalogue, catalogue_of, item_layout
+from hushrec.data.columns import ROW_NUMBERS, plain
 from hushrec.data.tables import Origin, Source, listed, open_table
 from hushrec.data.tokens import parts_of
 from hushrec.data.values import encode_ids
@@ -18,7 +21,8 @@ from hushrec.errors import InputError
 MOST_NUMBERS = 4096
 _MOST_TOKENS = 1500
 _WIDTH = 48
-_NO_VALUE = ("na", "n/a", "null", "none", "\\n", "?", "-", "unknown")
+_NO_VALUE = ("na", "n/a", "null", "none", "\\n", "?", "-", "unknown", "inf", "-inf")
+_notes = logging.getLogger("hushrec")
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,32 +32,44 @@ class Features:
     catalogue: Catalogue
     values: NDArray[np.float32]
     digest: str
+    lists_items: bool
 
 
 def read_features(source: Source, catalogue: Catalogue | None, encoding: str = ENCODING) -> Features:
     """Every column but the id describes the item. With no `catalogue`, the table's own items are one."""
     table = open_table(listed(source), encoding)
     layout = item_layout(table, "--item-features")
-    catalogue = catalogue_of(table, layout) if catalogue is None else catalogue
-    cells, origin = table.columns({str(p): p for p in range(len(table.names))}, header=layout.header)
+    catalogue, lists_items = (catalogue_of(table, layout), True) if catalogue is None else (catalogue, False)
+    wanted = [p for p, name in enumerate(table.names) if not (layout.header and plain(name) in ROW_NUMBERS)]
+    cells, origin = table.columns({str(p): p for p in wanted}, header=layout.header)
     ids, codes = encode_ids(cells.pop(str(layout.positions["item"])), origin, "item")
     items = catalogue.positions(ids)[codes]
     if not cells:
         raise InputError(f"{table.name} has no column of features beside the item's id.")
     if not (items >= 0).any():
         raise InputError(f"None of the items in {table.name} is in --items. Ids match as text, so 7 and 007 differ.")
+    # A row that is given twice counts once.
+    kept = pl.DataFrame(cells | {"item": codes}).select(pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
+    cells, items = {key: column.gather(kept) for key, column in cells.items()}, items[kept.to_numpy()]
+    origin = replace(origin, kept=kept.to_numpy() if origin.kept is None else origin.kept[kept.to_numpy()])
     rows = np.flatnonzero(items >= 0)
     # Averages the rows of each item.
     shares = 1 / np.bincount(items[rows])[items[rows]]
     to_items = sparse.csr_array((shares, (items[rows], rows)), shape=(len(catalogue), len(items)), dtype=np.float32)
+    _notes.info("Reading the features in %s.", table.name)
     blocks = [_encoded(column, origin) for column in cells.values()]
+    names = [repr(table.names[int(key)]) if layout.header else f"column {int(key) + 1}" for key in cells]
+    forms = ["words" if sparse.issparse(b) else "a number" if b.shape[1] == 1 else "an embedding" for b in blocks]
+    _notes.info(
+        "%s: %s.", table.name, textwrap.shorten(", ".join(map(" is ".join, zip(names, forms, strict=True))), 300)
+    )
     numbers = np.hstack([np.zeros((len(items), 0), np.float32), *(b for b in blocks if isinstance(b, np.ndarray))])
     if numbers.shape[1] > MOST_NUMBERS:
         raise InputError(f"{table.name} has more than {MOST_NUMBERS:,} numbers for each item. Give fewer.")
     tokens = sparse.hstack([sparse.csr_array((len(items), 0)), *filter(sparse.issparse, blocks)], "csc", np.float32)
     tokens = to_items @ tokens[:, np.argsort(-tokens.power(2).sum(axis=0), kind="stable")[:_MOST_TOKENS]]
     digest = hashlib.sha256(table.frame.write_ndjson().encode()).hexdigest()
-    return Features(catalogue, _leading_axes(to_items @ numbers, tokens), digest)
+    return Features(catalogue, _leading_axes(to_items @ numbers, tokens), digest, lists_items)
 
 
 def _encoded(column: pl.Series, origin: Origin) -> np.ndarray | sparse.csr_array:

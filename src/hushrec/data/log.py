@@ -40,6 +40,7 @@ class Log:
     origin: Origin
     source_rows: NDArray[np.int32]
     raw_times: pl.Series | None
+    unread_columns: list[str]
 
     def __len__(self) -> int:
         return len(self.rows.items)
@@ -91,11 +92,21 @@ class Log:
     def times(self) -> NDArray[np.float64] | None:
         return None if self.raw_times is None else parse_times(self.raw_times, self.origin)[self.source_rows]
 
+    def warn_if_untimed(self) -> None:
+        if self.raw_times is None:
+            cure = f" If one of {self.unread_columns} is the time, name it with --columns." * bool(self.unread_columns)
+            _notes.warning(
+                "%s has no timestamp column, so its rows are taken to be in order.%s", self.origin.name, cure
+            )
+
     def where(self, keep: NDArray[np.bool_]) -> "Log":
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
 
     def with_people(self, people: People) -> "Log":
+        """With their attributes. A log of nobody becomes one of all these people, with no rows."""
+        if not len(self.users) and people.users is not None and len(people.users):
+            return replace(self, users=people.users, rows=self.rows.with_empty(len(people.users))).with_people(people)
         return replace(self, rows=self.rows._replace(traits=people.traits_of(self.users, lone=self.is_one_person)))
 
     def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
@@ -180,6 +191,7 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
         origin=origin,
         source_rows=order,
         raw_times=cells.get("timestamp"),
+        unread_columns=unknown[:12] if columns is None and layout.header else [],
     )
 
 

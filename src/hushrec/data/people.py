@@ -4,7 +4,6 @@ No list of the values that occur is made, since it would show a rare one. Each v
 number of buckets, its traits, by that cell and its column's name alone.
 """
 
-import logging
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from hushrec.data.catalogue import find
-from hushrec.data.columns import plain, usual_role
+from hushrec.data.columns import ROW_NUMBERS, plain, usual_role
 from hushrec.data.runs import Runs
 from hushrec.data.tables import Source, Table, listed, open_table
 from hushrec.data.tokens import parts_of
@@ -24,7 +23,6 @@ from hushrec.errors import InputError
 
 TRAITS = 2**14
 _BANDS = (2, 5)  # to each factor of e, so that numbers which are close share traits
-_notes = logging.getLogger("hushrec")
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +43,10 @@ class People:
             raise InputError(f"{self.name} has several people, and the history has no user column to say whose it is.")
         return self.traits.take(np.full(len(users), len(self.traits.starts) - 2))
 
+    def mismatch(self, users: pl.Series, name: str) -> str:
+        theirs = f", whose first is {str(self.users[0])!r}" if self.users is not None and len(self.users) else ""
+        return f"Nobody in {name}, such as {str(users[0])!r}, has attributes in {self.name}{theirs}. Ids match as text."
+
 
 def read_people(source: Source, encoding: str = ENCODING, user_column: str | None = None) -> People:
     """A table with a row for each person, or one person's dict. `user_column` is the log's own name for its people."""
@@ -56,7 +58,11 @@ def read_people(source: Source, encoding: str = ENCODING, user_column: str | Non
     if user is None and len(columns[0]) > 1:
         raise InputError(f"{table.name} does not say whose rows they are. Give it a header, with a column `user`.")
     users, codes = (None, np.zeros(1, np.int32)) if user is None else encode_ids(columns[user], origin, "user")
-    found = [_tokens(names[p], parts_of(column, origin)) for p, column in enumerate(columns) if p != user]
+    found = [
+        _tokens(names[p], parts_of(column, origin))
+        for p, column in enumerate(columns)
+        if p != user and names[p] not in ROW_NUMBERS
+    ]
     if not found:
         raise InputError(f"{table.name} has no column of attributes beside the user's.")
     tokens = pl.concat(found)

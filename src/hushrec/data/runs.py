@@ -28,6 +28,11 @@ class Runs(NamedTuple):
         starts, places = spread(self.starts, people)
         return Runs(starts, self.values[places])
 
+    def squeezed(self) -> "Runs":
+        """With one value for each stretch of equal ones. No two people may share a value."""
+        is_new = np.diff(self.values, prepend=np.int32(-1)) != 0
+        return self if is_new.all() else Runs(np.r_[0, np.cumsum(is_new)][self.starts], self.values[is_new])
+
 
 def spread(starts: NDArray[np.int64], people: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Where the runs of some people start if they are put together, and where their values were. -1 has none."""

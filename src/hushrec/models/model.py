@@ -228,9 +228,11 @@ class Model:
             raise InputError(f"--people goes with a hybrid model, and this one is {self.scorer.name}.")
         people = read_people(source, encoding, log.person_header)
         own = people.traits_of(log.users, lone=log.is_one_person)
-        if len(log.users) and not np.isin(own.values, self.scorer.arrays["traits"]).any():
+        if len(log.users) and not len(own.values):
+            _notes.warning(people.mismatch(log.users, log.origin.name))
+        elif len(log.users) and not np.isin(own.values, self.scorer.arrays["traits"]).any():
             _notes.warning(
-                "The model knows none of these people's attributes in %s. Are ids and columns named as in training?",
+                "The model knows none of these people's attributes in %s. Are its columns named as in training?",
                 people.name,
             )
         return people
@@ -240,6 +242,8 @@ class Model:
             log.check_scale(self.scale, self.unrated)
         if not len(self.catalogue):
             _notes.warning("The model names no items: too few people shared any. Train it with --items.")
+        if self.scorer.reads_order and log.unread_columns:
+            log.warn_if_untimed()
         histories = self.histories(log)
         if len(log) and len(self.catalogue) and histories.items.min() == len(self.catalogue):
             _notes.warning("The model knows none of the items in %s. Are their ids written alike?", log.origin.name)

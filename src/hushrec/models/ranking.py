@@ -70,12 +70,10 @@ class Ranker:
         tastes = self._scorer.tastes(block)
         vectors, extras = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.float32)
         known, links = tastes.gain > 0, _links(self._scorer, tastes)
-        passes = (
-            (self._personal, tastes.gain, self._scorer.repeat_bonus),
-            (self._popular, (~known).astype(np.float32), 0.0),
-        )
-        for index, gain, bonus in passes:
-            again = bonus if allow_seen else -np.inf
+        again = np.full(len(block.items), 0 if allow_seen else -np.inf, np.float32)
+        if tastes.bonuses is not None:
+            again += tastes.bonuses
+        for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
             fill_lists(items, scores, block.starts, block.items, extras, again, gain, vectors, links, *index)
         return Ranked(first, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
 
@@ -95,10 +93,11 @@ def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.
         order = np.argsort(people, kind="stable")
         links = _links(scorer, tastes)
         personal[order] += pair_pulls(block.starts, block.items, links, people[order], scorer.slots[items[order]])
-    if scorer.repeat_bonus:
-        size = len(scorer.slots)
-        seen = np.isin(people.astype(np.int64) * size + items, block.owners() * size + block.items)
-        personal += np.float32(scorer.repeat_bonus) * (seen & (items < size - 1))
+    if tastes.bonuses is not None and len(block.items):
+        own, asked = block.owners() * len(scorer.slots) + block.items, people * np.int64(len(scorer.slots)) + items
+        order = np.argsort(own)
+        rows = order[np.minimum(np.searchsorted(own[order], asked), len(own) - 1)]
+        personal += tastes.bonuses[rows] * (own[rows] == asked)
     return (
         tastes.offset[people] + gain[people] * np.append(scorer.base, np.float32(scorer.unknown_base))[items] + personal
     )

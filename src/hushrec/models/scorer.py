@@ -24,13 +24,14 @@ class Tastes(NamedTuple):
 
     The sums are over the rows i of their history. `gain` is positive, or 0 if nothing useful is known of them.
     A model may have `sources` other than `factors[i]`. One that gives people's `vectors` outright, in place of that
-    sum, has weights only to explain them.
+    sum, has weights only to explain them. `bonuses` are added to the scores of the rows' own items.
     """
 
     offset: NDArray[np.float32]
     gain: NDArray[np.float32]
     weights: NDArray[np.float32]
     vectors: NDArray[np.float32] | None = None
+    bonuses: NDArray[np.float32] | None = None
 
 
 class Scorer(ABC):
@@ -55,7 +56,6 @@ class Scorer(ABC):
     damping: ClassVar[float] = 0.0
 
     unknown_base = 0.0  # the `base` of an item outside the catalogue
-    repeat_bonus = 0.0  # added to the score of an item that the person has had
 
     def __init__(self, arrays: Arrays, items: int) -> None:
         self.arrays = as_stored(arrays)

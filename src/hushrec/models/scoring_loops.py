@@ -85,7 +85,7 @@ def fill_lists(
     starts: np.ndarray,
     history: np.ndarray,
     extras: np.ndarray,
-    again: float,
+    again: np.ndarray,
     gains: np.ndarray,
     vectors: np.ndarray,
     links: Links,
@@ -95,15 +95,15 @@ def fill_lists(
     tiles: np.ndarray,
     longest: np.ndarray,
 ) -> None:
-    """Items of the history get `again` added to their scores. `extras` is all zeros, before and after."""
+    """Each row's `again` is added to its item's score. `extras` is all zeros, before and after."""
     scores, pulls = np.empty(tiles.shape[2], np.float32), np.zeros(0, np.float32)
-    most_extra = np.float32(max(again, 0))
     for person in range(len(starts) - 1):
         gain, vector, best, best_scores = gains[person], vectors[person], lists[person], list_scores[person]
         if not gain > 0:
             continue
+        most_extra = np.float32(0)
         for row in range(starts[person], starts[person + 1]):
-            extras[history[row]] = again
+            extras[history[row]], most_extra = again[row], max(most_extra, again[row])
         reach, bar = np.sqrt(np.sum(vector * vector)) * 1.001, best_scores[-1]
         most_pull = 0.0
         if links.neighbours.size:

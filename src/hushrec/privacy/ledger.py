@@ -155,9 +155,7 @@ class Ledger:
                 f"a run of epsilon {cost.epsilon:g} would exceed the cap, which has room for a pure one of {room:g}"
             )
         elif _fits(cap, runs, replace(cost, slack=0.0)):
-            reason = (
-                "the cap has too little delta left to choose items or sample people; give --items or a smaller --delta"
-            )
+            reason = "the cap has too little delta left to choose items or sample people; give a smaller --delta"
         else:
             reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would exceed the cap"
             if cost.delta > cap.delta:

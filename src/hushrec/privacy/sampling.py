@@ -6,6 +6,10 @@ slack. That is checked for adding and for removing a person, at every epsilon fr
 ones too. Whatever the steps are composed with is then as private as with that Gaussian release, up to the slack.
 
 The argument needs each person to be drawn independently, in secret, and a step to be published even if nobody is.
+
+Batches are added in float32, with errors that depend on who else is in them. So a sample is shuffled, and cut into
+batches of a fixed size. One more person is then as if they took a random place and its holder went to the end:
+two batches differ, whatever the sample's size, and room is left for their errors.
 """
 
 import math
@@ -18,11 +22,12 @@ from hushrec.privacy.accounting import delta_for, epsilon_for
 from hushrec.privacy.budget import Release
 
 # Beyond these, the accountant's rounding errors or its grid are too large, and sampling is given no credit.
-_LEAST_SLACK, _MU_RANGE, _LEAST_SIGMA = 1e-13, (1e-3, 30.0), 0.4
+LEAST_SLACK, _MU_RANGE, _LEAST_SIGMA = 1e-13, (1e-3, 30.0), 0.4
 _POINTS = 1000
 _PRECISION = 1.004
 _RATE_GRID = 2**32  # a uniform double falls below a multiple of one over this with exactly that probability
-_ROUNDING_ROOM = 2.0**-9  # of a person's length, for float32 in the sum of a step
+_ROUNDING_ROOM = 2.0**-6  # of a person's length
+MOST_IN_A_BATCH = 256
 
 
 class SampledSteps:
@@ -38,7 +43,7 @@ class SampledSteps:
         return noise.secure_generator() if self.sigma else np.random.default_rng(step)
 
     def sample(self, people: int, generator: np.random.Generator) -> NDArray[np.intp]:
-        return np.flatnonzero(generator.random(people) < self.rate)
+        return generator.permutation(np.flatnonzero(generator.random(people) < self.rate))
 
     def publish(self, total: NDArray[np.float64]) -> NDArray[np.float64]:
         """`total` is a sum of vectors of length at most 1.
@@ -56,7 +61,7 @@ class SampledSteps:
 def noise_for(count: int, rate: float, mu: float, slack: float) -> float:
     """The deviation of each step's noise."""
     safe, unsafe = math.sqrt(count) / mu, max(rate * math.sqrt(count) / mu, _LEAST_SIGMA)
-    if slack < _LEAST_SLACK or not _MU_RANGE[0] <= mu <= _MU_RANGE[1]:
+    if slack < LEAST_SLACK or not _MU_RANGE[0] <= mu <= _MU_RANGE[1]:
         return safe
     while safe > _PRECISION * unsafe:
         middle = min(math.sqrt(safe * unsafe), 1.5 * unsafe)

@@ -12,6 +12,7 @@ from hushrec.data.histories import Histories
 from hushrec.errors import InputError
 from hushrec.models.scorer import Arrays, Scorer, as_stored
 from hushrec.privacy.budget import Reading
+from hushrec.privacy.sampling import MOST_IN_A_BATCH
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -45,6 +46,12 @@ class Schedule(NamedTuple):
         epochs = min(_ENOUGH_SIGMA * mu * steps**0.5, np.clip(people, *_VISITS_RANGE) / people, _MOST_EPOCHS)
         rate, learning_rate = min(epochs / steps, 1.0), min(stride * signal / steps**0.5, _MOST_LEARNING_RATE)
         return cls(steps, float(rate), clip * float(np.clip(signal, 1, 25)) ** 0.5, float(learning_rate))
+
+    def on_everyone(self) -> "Schedule":
+        """As much work in fewer steps, for when sampling would add no privacy."""
+        steps = max(round(self.steps * self.rate), 1)
+        learning_rate = min(self.learning_rate * (self.steps / steps) ** 0.5, _MOST_LEARNING_RATE)
+        return Schedule(steps, 1.0, self.clip, learning_rate)
 
 
 class Pace(NamedTuple):
@@ -117,8 +124,8 @@ def as_network(parameters: Arrays) -> Arrays:
 
 
 def groups(sizes: NDArray[np.integer], most: int) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """People of one size, other than 0, in groups whose sizes total about `most` at the most."""
+    """People of one size, other than 0, in groups whose sizes total `most` or less. `sampling` needs fixed cuts."""
     for size in np.unique(sizes[sizes > 0]).tolist():
-        people = np.flatnonzero(sizes == size)
-        for group in np.array_split(people, min(-(-len(people) * size // most), len(people))):
-            yield size, group
+        people, count = np.flatnonzero(sizes == size), int(np.clip(most // size, 1, MOST_IN_A_BATCH))
+        for first in range(0, len(people), count):
+            yield size, people[first : first + count]

@@ -57,7 +57,7 @@ class HybridRatings(Hybrid, MatrixFactorization):
         (guesses, described), owners, slots = self.guesses(block), block.owners(), self.slots[block.items]
         biases, vectors = guesses[:, 0] * self.arrays["half"], np.ascontiguousarray(guesses[:, 1:])
         left = block.ratings - biases[owners] - dots(vectors, owners, self.factors, slots)
-        offset, gain, weights, _ = super().tastes(block._replace(ratings=left))
+        offset, gain, weights = super().tastes(block._replace(ratings=left))[:3]
         vectors += weighted_sums(block.starts, slots, weights, self.factors)
         return Tastes(offset + biases, np.maximum(gain, described), weights, vectors)
 

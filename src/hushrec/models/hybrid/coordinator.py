@@ -62,9 +62,9 @@ def _start(plan: Plan, people: float, popularity: Reading, table: np.ndarray, co
         "trust": clear**2 / (clear**2 + (popularity.sigma / 2) ** 2 + 0.01),
         "chances": size / max(size.sum(), 1e-9),
     }
-    items = item_start(
-        arrays, content_size * np.eye(features.shape[1], np.clip(features.shape[1], 1, _CONTENT_FACTORS))
-    )
+    more = int(np.clip(features.shape[1], 1, _CONTENT_FACTORS))
+    plan.estimates.append(f"a rank of {table.shape[1] - 1 + more} with the factors from features")
+    items = item_start(arrays, content_size * np.eye(features.shape[1], more))
     return (
         arrays
         | crowd_of(people, popularity)

@@ -19,11 +19,10 @@ class NextItem(Scorer):
     """What models of order share. Scores are log odds of being next."""
 
     reads_order = True
-    own_arrays: ClassVar = {"min_rating": (1,), "repeat_bonus": (1,)}
+    own_arrays: ClassVar = {"min_rating": (1,), "repeat_bonus": (1,), "stay_bonus": (1,)}
 
     def __init__(self, arrays: Arrays, items: int) -> None:
         super().__init__(arrays, items)
-        self.repeat_bonus = self.arrays["repeat_bonus"].item()
         self.unknown_base = float(self.base.min(initial=0.0))
 
     def by_recency(self, block: Histories) -> tuple[Tastes, Histories]:
@@ -31,12 +30,15 @@ class NextItem(Scorer):
         slots, liked = self.slots[block.items], is_like(block, self.arrays["min_rating"].item())
         counted = liked & (slots >= 0)
         own = block._replace(items=slots).where(counted)
-        events = own.events()
+        events = own.events().squeezed()
         ages = events.starts[1:][events.owners()] - 1 - np.arange(len(events.values))
         weights = np.zeros(len(block.items), np.float32)
         weights[counted] = np.bincount(events.values, DECAY ** np.minimum(ages, 100), len(own.items))
-        gain = (np.diff(block.where(liked & (block.items < len(self.base))).starts) > 0).astype(np.float32)
-        return Tastes(np.zeros_like(gain), gain, weights), own
+        known = liked & (block.items < len(self.base))
+        starts, rows = block.where(known).events()
+        gain, bonuses = (np.diff(starts) > 0).astype(np.float32), self.arrays["repeat_bonus"] * known
+        bonuses[np.flatnonzero(known)[rows[starts[1:][gain > 0] - 1]]] += self.arrays["stay_bonus"]
+        return Tastes(np.zeros_like(gain), gain, weights, bonuses=bonuses), own
 
 
 class Markov(NextItem):

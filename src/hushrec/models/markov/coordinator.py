@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logit
 
 from hushrec.models.census import floored, standing_out
-from hushrec.models.markov.queries import CONSTANT, near_likes, transitions
+from hushrec.models.markov.queries import CONSTANT, DECAY, near_likes, transitions
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
 from hushrec.models.scorer import Arrays, slots_of, without_factors
 from hushrec.models.topn.coordinator import find_popular, leaves_room
@@ -19,7 +19,7 @@ _LEAST_HEAD = 300
 _SHARES = 1.2 ** np.arange(6)  # later rounds have better probes, so they get more
 _MOVES_PART = 0.06
 _SHARPNESS = 2.4  # over the root of the rank. A linear fit of log odds overshoots, and more so with more axes
-_MOST_BONUS = 8.0
+_WALKERS, _WALK = 100, 6
 _PURPOSE = "which items follow which"
 
 
@@ -42,7 +42,8 @@ class Chain(NamedTuple):
 def rounds(plan: Plan, reader: NearReader) -> Rounds[Chain]:
     people, popular = yield from find_popular(plan, least=0.04)
     popularity, min_rating = popular[:2]
-    arrays = {"min_rating": np.array([min_rating]), "moves": np.zeros((0, 0)), "repeat_bonus": np.zeros(1)}
+    arrays = {"min_rating": np.array([min_rating]), "moves": np.zeros((0, 0))}
+    arrays |= {"repeat_bonus": np.zeros(1), "stay_bonus": np.zeros(1)}
     if leaves_room(plan, popular):
         count = int(np.clip(standing_out(popularity, plan.mu, 0.4), _LEAST_HEAD, reader.most_items))
         head, share = (
@@ -86,12 +87,14 @@ def _moves(
     }
     sums = {
         "moves": Sum(1, (rank + 1) ** 2, plan.spend(0.95 * share), _PURPOSE),
-        "repeats": Sum(1, 3, plan.spend(0.05 * share), "how often people repeat an item"),
+        "repeats": Sum(1, 4, plan.spend(0.05 * share), "how often people repeat an item"),
     }
     readings = yield Round(transitions.__name__, public, sums)
     inverse = np.linalg.inv((2 * factors.T @ (factors * chances[:, None]) + np.eye(rank) / rank) / 3)
     moves = _SHARPNESS / np.sqrt(rank) * inverse @ _covariance(readings["moves"], rank) @ inverse
-    return {"head": head.items, "factors": factors, "moves": moves, "repeat_bonus": _bonus(readings["repeats"])}
+    return {"head": head.items, "factors": factors, "moves": moves} | _bonuses(
+        readings["repeats"], size, factors, moves
+    )
 
 
 def unit_factors(axes: Matrix, chances: Matrix) -> Matrix:
@@ -115,9 +118,23 @@ def _covariance(sums: Reading, rank: int) -> Matrix:
     return np.diag(diagonal) + left * np.sqrt(np.maximum(strengths**2 - 4 * rank * sigma**2, 0)) @ right
 
 
-def _bonus(sums: Reading) -> Matrix:
-    """How much higher the log odds of a repeat are than by chance. Counts are padded by their noise."""
-    count, *shares = np.maximum(sums.values[0], 0)
+def _bonuses(sums: Reading, size: Matrix, factors: Matrix, moves: Matrix) -> Arrays:
+    """What the items that a person has had, and their last one besides, need to get their measured chances."""
+    count, *counts = np.maximum(sums.values[0], 0)
     padding = 2 * sums.sigma + 0.1
-    seen, by_chance = logit((np.minimum(shares, count) + padding) / (count + 2 * padding))
-    return np.clip([seen - by_chance], -_MOST_BONUS, _MOST_BONUS)
+    staying, going_back, by_chance = logit((np.minimum(counts, count) + padding) / (count + 2 * padding))
+    repeat = going_back - by_chance
+    stay = staying - repeat - _odds_of_staying(size, factors, moves)
+    return {"repeat_bonus": np.array([repeat]), "stay_bonus": np.array([stay])}
+
+
+def _odds_of_staying(size: Matrix, factors: Matrix, moves: Matrix) -> float:
+    """The log odds that the model gives to the last item, for made-up people who follow it."""
+    random, walkers = np.random.default_rng(0), np.arange(_WALKERS)
+    last, past = random.choice(len(size), _WALKERS, p=size / size.sum()), np.zeros((_WALKERS, factors.shape[1]))
+    for _ in range(_WALK):
+        past = DECAY * past + factors[last]
+        scores = np.log(size) + past / np.sqrt(np.sum(past**2, axis=1, keepdims=True) + 1e-12) @ moves @ factors.T
+        own, scores[walkers, last] = scores[walkers, last], -np.inf
+        last = np.argmax(scores + random.gumbel(size=scores.shape), axis=1)
+    return float(np.mean(own - np.logaddexp.reduce(scores, axis=1)))

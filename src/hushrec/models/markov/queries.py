@@ -1,4 +1,7 @@
-"""Each person's side of the `markov` rounds, on their likes in the head, in order of time."""
+"""Each person's side of the `markov` rounds, on their likes in the head, in order of time.
+
+Staying on an item is not a move, and is only counted.
+"""
 
 import numpy as np
 from numba import njit
@@ -29,7 +32,7 @@ def near_likes(
 ) -> dict[str, Cells]:
     """As `co_likes`, but another item counts for less, the more events lie between the two."""
     own = likes_among(block, min_rating, slots)
-    values = _near_cells(own.starts, own.items, *own.events(), weights, probes, popularity_part)
+    values = _near_cells(own.starts, own.items, *own.events().squeezed(), weights, probes, popularity_part)
     return {"co_likes": Cells(own.starts, own.items, values)}
 
 
@@ -45,11 +48,15 @@ def transitions(
 ) -> dict[str, Cells]:
     """`moves` sums (constant, direction of the past) times (constant, next item's vector), as one row.
 
-    `repeats` is (1, the share of the person's moves that go back to an item, the share that would by `chances`).
-    Staying on an item is not going back: `moves` can tell of that.
+    `repeats` is 1, and the shares of the person's steps that stay on an item, that go back to an earlier one, and
+    that would go back by `chances`.
     """
     own = likes_among(block, min_rating, slots)
-    moves, repeats = _moves(own.items, *own.events(), vectors, chances)
+    changes = (events := own.events()).squeezed()
+    moves, going_back = _moves(own.items, *changes, vectors, chances)
+    lengths = np.diff(events.starts)
+    repeats = np.c_[np.maximum(lengths - 1, 0), lengths - np.diff(changes.starts), going_back]
+    repeats /= np.maximum(repeats[:, :1], 1)
     return {"moves": Cells.dense(moves), "repeats": Cells.dense(repeats / np.sqrt(3))}
 
 
@@ -91,7 +98,7 @@ def _moves(
     items: np.ndarray, event_starts: np.ndarray, events: np.ndarray, vectors: np.ndarray, chances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     people, width = len(event_starts) - 1, vectors.shape[1]
-    moves, repeats = np.zeros((people, width + 1, width + 1), np.float32), np.zeros((people, 3), np.float32)
+    moves, going_back = np.zeros((people, width + 1, width + 1), np.float32), np.zeros((people, 2))
     past, target = np.empty(width, np.float32), np.full(width + 1, CONSTANT, np.float32)
     met = np.zeros(len(items), np.bool_)
     for person in range(people):
@@ -107,15 +114,14 @@ def _moves(
                     source = past[axis - 1] * scale if axis else np.float32(CONSTANT)
                     for other in range(width + 1):
                         own[axis, other] += source * target[other]
-                repeats[person, 0] = 1
-                repeats[person, 1] += (met[row] and row != trail[step - 1]) / (len(trail) - 1)
-                repeats[person, 2] += (chance - chances[items[trail[step - 1]]]) / (len(trail) - 1)
+                going_back[person, 0] += met[row]
+                going_back[person, 1] += chance - chances[items[trail[step - 1]]]
             chance += 0.0 if met[row] else chances[items[row]]
             met[row] = True
             for axis in range(width):
                 past[axis] = np.float32(DECAY) * past[axis] + vector[axis]
         _stretch(own.ravel(), 1.0)
-    return moves.reshape(people, (width + 1) ** 2), repeats
+    return moves.reshape(people, (width + 1) ** 2), going_back
 
 
 @_compiled

@@ -43,7 +43,7 @@ class Sequential(Deep, NextItem):
             "items": np.c_[arrays["factors"], random.normal(0, 0.1 * width**-0.5, (items, width - rank))],
             "readout": np.pad(arrays.pop("moves"), (0, width - rank)) * width**-0.5,
             "base": arrays["base"][arrays["head"]],
-            "repeat_bonus": arrays["repeat_bonus"],
+            **{name: arrays[name] for name in ("repeat_bonus", "stay_bonus")},
         }
         return arrays | as_network(parameters) | crowd_of(people, popularity)
 

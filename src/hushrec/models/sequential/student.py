@@ -15,7 +15,7 @@ from hushrec.models.topn.query import likes_among
 from hushrec.privacy.clipping import Tape
 from hushrec.privacy.products import product
 
-_PACES = {"items": Pace(2, 1.5), "base": Pace(speed=5), "repeat_bonus": Pace(speed=30)}
+_PACES = {"items": Pace(2, 1.5), "base": Pace(speed=5), "repeat_bonus": Pace(speed=30), "stay_bonus": Pace(speed=30)}
 _MOST_WINDOWS = 2  # of one person in one step
 _PADDING = 10  # a lone window is padded to a multiple of this
 _SCORES_AT_ONCE, _SCORES_IN_CACHE = 12 * 2**20, 2**19
@@ -74,6 +74,7 @@ class SequenceStudent(Student):
         # An item that the person has had gets the bonus: in the whole window, or from its first event in it.
         bases = tape.shift("base", tape.scale("repeat_bonus", met_before[:, None].float()))
         bonuses = tape.scale("repeat_bonus", is_new[:, None].expand(-1, length, -1).float().tril())
+        bonuses = bonuses + tape.scale("stay_bonus", torch.ones_like(weights).diag_embed())
         own = items[:, None].expand(-1, length, -1)
 
         if len(getattr(self._kept, "scores", ())) < windows * length:
@@ -97,5 +98,9 @@ class SequenceStudent(Student):
     def published(self, parameters: Arrays) -> Arrays:
         rest, base = dict(parameters), self.arrays["base"].copy()
         base[self.arrays["head"]] = rest.pop("base")
-        learnt = {"base": base, "factors": rest.pop("items"), "repeat_bonus": rest.pop("repeat_bonus")}
+        learnt = {
+            "base": base,
+            "factors": rest.pop("items"),
+            **{name: rest.pop(name) for name in ("repeat_bonus", "stay_bonus")},
+        }
         return {name: self.arrays[name] for name in ("popularity", "head", "min_rating")} | learnt | as_network(rest)
