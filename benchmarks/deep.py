@@ -15,14 +15,21 @@ import hushrec
 SIDE_FILES = {"ml1m": ("ml-1m/movies.dat", "ml-1m/users.dat"), "ml100k": ("ml-100k/u.item", "ml-100k/u.user")}
 
 
-def next_item_tasks(script):
+def next_item_tasks(script, seed):
+    """With seed s, each person's last s - 1 items are dropped first, so that another one is hidden."""
+
+    def split(rows, random):
+        for _ in range(seed - 1):
+            rows = script["hide_last"](rows, random)[0]
+        return script["hide_last"](rows, random)
+
     def tweets():
         path = script["RAW"] / "movietweetings-100k" / "ratings.dat"
         rows = pd.read_csv(path, sep="::", engine="python", names=script["COLUMNS"])
         return rows[rows.groupby("user").item.transform("size") >= 3]
 
     sources = {"ml1m-next": script["ml1m"], "ml100k-next": script["ml100k"], "tweets-next": tweets}
-    return {name: script["Task"](rows, script["hide_last"], script["ndcg_at_10"]) for name, rows in sources.items()}
+    return {name: script["Task"](rows, split, script["ndcg_at_10"]) for name, rows in sources.items()}
 
 
 def measure(task, folder, model, epsilon, runs, training="", asking="", label=""):
@@ -78,7 +85,9 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="TASK")
     options = parser.parse_args()
     script = runpy.run_path(str(options.tasks.absolute()))
-    tasks = next_item_tasks(script) | {n: task for n, task in script["TASKS"].items() if n.split("-")[0] in SIDE_FILES}
+    tasks = next_item_tasks(script, options.seed) | {
+        n: task for n, task in script["TASKS"].items() if n.split("-")[0] in SIDE_FILES
+    }
     print("| task | model | epsilon | figure (each run) | training | memory | answering |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as temporary:
         hushrec.budget(Path(temporary, "ledger"), new=True)

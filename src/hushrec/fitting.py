@@ -8,7 +8,7 @@ from hushrec.checkpoint import Checkpoint, Notes, Outcome
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
-from hushrec.models.deep import Deep, Student, parameters_of
+from hushrec.models.deep import Deep, Schedule, Student, parameters_of
 from hushrec.models.model import Model, Traffic
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays
@@ -71,9 +71,7 @@ def _from_steps(
     schedule, mu, slack = None, 0.0, 0.0
     if budget.shares.left >= 1e-6:  # or else popularity took it all
         mu, slack = budget.take_rest("the network's steps")
-        schedule = student.schedule(mu) if resumed is None else resumed.notes.schedule
-        if resumed is None and schedule is not None and mu < math.inf and slack < sampling.LEAST_SLACK:
-            schedule = schedule.on_everyone()
+        schedule = _schedule(student, mu, slack) if resumed is None else resumed.notes.schedule
     if checkpoint is not None and checkpoint.has_lost_steps:
         plan.warnings.append("The run was resumed from a checkpoint that had lost some steps, which were skipped.")
     notes = Notes(shares, list(plan.estimates), list(plan.warnings), schedule)
@@ -90,6 +88,11 @@ def _from_steps(
         progress()
     plan.estimates.append(f"{last:,} steps, each on about {float(f'{100 * schedule.rate:.2g}'):g}% of the people")
     return student.published(descent.parameters())
+
+
+def _schedule(student: Student, mu: float, slack: float) -> Schedule:
+    schedule = student.schedule(mu)
+    return schedule.on_everyone() if mu < math.inf and slack < sampling.LEAST_SLACK else schedule
 
 
 def _from_reports(recipe: Recipe, log: Log) -> Model:

@@ -16,6 +16,7 @@ from hushrec.threads import in_order_on, thread_count
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")  # as Adam names them
 _WARM_UP = 0.05
+_MOST_THREADS = 16  # each holds a batch, of some hundreds of megabytes
 
 
 class Descent:
@@ -37,7 +38,7 @@ class Descent:
 
     def run(self, histories: Histories, first: int) -> Iterator[int]:
         """Take the steps from `first` on, and after each give how many are done."""
-        with _workers(1 if self._device.type == "cuda" else thread_count()) as pool:
+        with _workers(1 if self._device.type == "cuda" else min(thread_count(), _MOST_THREADS)) as pool:
             for step in range(first, self.schedule.steps):
                 generator = self.steps.generator(step)
                 sample = histories.take(self.steps.sample(histories.people, generator))

@@ -31,7 +31,7 @@ class _HybridStudent(Student):
         return Schedule.suiting(self.people, self.events, mu, clip=0.3, stride=self.stride)
 
     def pace(self, name: str) -> Pace:
-        return Pace(2, 2) if name.startswith("person") else Pace(speed=15 if name == "readout" else 1)
+        return Pace(2, 2) if name.startswith("person") else Pace(5, 30) if name == "readout" else Pace()
 
     def batches(self, sample: Histories, generator: np.random.Generator) -> Iterator[Arrays]:
         own = self._usable(sample)
@@ -90,7 +90,7 @@ class RatingsStudent(_HybridStudent):
 
 
 class LikesStudent(_HybridStudent):
-    stride = 0.1
+    stride = 0.02
 
     def _usable(self, sample: Histories) -> Histories:
         return sample.where(is_like(sample, self.arrays["min_rating"].item()))

@@ -37,7 +37,7 @@ def item_start(arrays: Arrays, content: np.ndarray) -> Arrays:
     table, features, weights = (
         arrays["collaborative"],
         arrays["features"],
-        (1 + HIDDEN_SHARE - arrays["trust"]) * arrays["chances"],
+        arrays["chances"],
     )
     (count, extra), width = content.shape, table.shape[1]
     inputs = np.c_[features, np.ones(len(features))]
