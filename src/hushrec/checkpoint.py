@@ -97,9 +97,8 @@ class Checkpoint:
         self.path.unlink(missing_ok=True)
 
     def _write(self, header: _Header, outcome: Outcome) -> None:
-        items = outcome.items
-        catalogue = {"ids": items.ids.to_list(), "titles": None if items.titles is None else items.titles.to_list()}
-        file.write(self.path, {"checkpoint": msgspec.to_builtins(header)}, catalogue, outcome.arrays, private=True)
+        metadata = {"checkpoint": msgspec.to_builtins(header)}
+        file.write(self.path, metadata, outcome.items.as_lists(), outcome.arrays, private=True)
         self._written = time.monotonic()
 
     def _read(self) -> tuple[_Header, Outcome | None]:

@@ -38,6 +38,10 @@ class Catalogue:
             raise ValueError("its list of items is out of order, has one twice, or does not match its titles")
         return cls(text, None if titles is None else pl.Series(titles, dtype=pl.String))
 
+    def as_lists(self) -> dict[str, list[str] | None]:
+        """What `checked` takes."""
+        return {"ids": self.ids.to_list(), "titles": None if self.titles is None else self.titles.to_list()}
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -35,7 +35,7 @@ class Histories(NamedTuple):
         return len(self.starts) - 1
 
     def owners(self) -> NDArray[np.int64]:
-        return np.repeat(np.arange(self.people), np.diff(self.starts))
+        return Runs(self.starts, self.items).owners()
 
     def between(self, first: int, last: int) -> "Histories":
         rows = slice(self.starts[first], self.starts[last])
@@ -69,7 +69,8 @@ class Histories(NamedTuple):
 
     def with_empty(self, count: int) -> "Histories":
         """With that many more people, who have nothing."""
-        return self.take(np.r_[: self.people, np.full(count, -1)])
+        more = (runs and runs.with_empty(count) for runs in (self.trail, self.traits))
+        return Histories(*Runs(self.starts, self.items).with_empty(count), self.ratings, *more)
 
     def renumbered(self, positions: NDArray[np.int32], unrated: float | None = None) -> "Histories":
         """Move to another catalogue in the same order, in which an item at position -1 does not exist."""

@@ -28,6 +28,9 @@ class Runs(NamedTuple):
         starts, places = spread(self.starts, people)
         return Runs(starts, self.values[places])
 
+    def with_empty(self, count: int) -> "Runs":
+        return Runs(np.pad(self.starts, (0, count), "edge"), self.values)
+
     def squeezed(self) -> "Runs":
         """With one value for each stretch of equal ones. No two people may share a value."""
         is_new = np.diff(self.values, prepend=np.int32(-1)) != 0

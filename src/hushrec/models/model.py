@@ -213,8 +213,7 @@ class Model:
         """Write a safetensors file, whole or not at all."""
         privacy = asdict(self.privacy) | ({} if self.privacy.private else {"epsilon": str(math.inf)})
         metadata = {"model": self.scorer.name, "privacy": privacy, "scale": self.scale, "unrated": self.unrated}
-        titles = None if self.catalogue.titles is None else self.catalogue.titles.to_list()
-        file.write(path, metadata, {"ids": self.catalogue.ids.to_list(), "titles": titles}, self.scorer.arrays)
+        file.write(path, metadata, self.catalogue.as_lists(), self.scorer.arrays)
 
     def on_scale(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         return scores.clip(*self.scale) if self.scorer.predicts_ratings and self.scale else scores

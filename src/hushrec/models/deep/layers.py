@@ -15,7 +15,6 @@ class Layers(Protocol):
     def xp(self) -> Any: ...
     def linear(self, name: str, inputs: Array) -> Array: ...
     def lookup(self, name: str, rows: Array) -> Array: ...
-    def scale(self, name: str, inputs: Array) -> Array: ...
     def shift(self, name: str, inputs: Array) -> Array: ...
 
 
@@ -32,9 +31,6 @@ class Plain:
 
     def lookup(self, name: str, rows: Array) -> Array:
         return self.parameters[name][rows]
-
-    def scale(self, name: str, inputs: Array) -> Array:
-        return inputs * self.parameters[name]
 
     def shift(self, name: str, inputs: Array) -> Array:
         return inputs + self.parameters[name]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
 from hushrec.data.people import TRAITS
-from hushrec.models.census import floored
+from hushrec.models.census import floored, most_popular
 from hushrec.models.deep import NETWORK, as_network, crowd_of
 from hushrec.models.hybrid.towers import UNTRUSTED, item_start, tower_start
 from hushrec.models.markov.coordinator import unit_factors
@@ -78,8 +78,8 @@ def _common_traits(plan: Plan) -> Rounds[NDArray[np.intp]]:
         return np.zeros(0, np.intp)
     sums = {"traits": Sum(TRAITS, 1, plan.spend(0.05 * plan.unspent), "which attributes are common")}
     values, sigma = (yield Round(own_traits.__name__, {}, sums))["traits"]
-    leading = np.argsort(-values[:, 0], kind="stable")[:_MOST_TRAITS]
-    common = np.sort(leading[values[leading, 0] > 5 * sigma + 5])
+    leading = most_popular(Reading(values[:, 0], sigma), _MOST_TRAITS)
+    common = leading[values[leading, 0] > 5 * sigma + 5]
     plan.estimates.append(f"{len(common)} traits common enough to learn from")
     return common
 

@@ -34,11 +34,7 @@ def item_inputs(arrays: Arrays, items: np.ndarray, hidden: np.ndarray | bool = F
 
 def item_start(arrays: Arrays, content: np.ndarray) -> Arrays:
     """It passes on what the crowd says, guesses that from features where it must, and adds `content` factors."""
-    table, features, weights = (
-        arrays["collaborative"],
-        arrays["features"],
-        arrays["chances"],
-    )
+    table, features, weights = arrays["collaborative"], arrays["features"], arrays["chances"]
     (count, extra), width = content.shape, table.shape[1]
     inputs = np.c_[features, np.ones(len(features))]
     ridge = np.diag(np.r_[[0.1 / max(count, 1)] * count, 0] * weights.sum() + 1e-6)
