@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from hushrec import ProtocolError
 from hushrec.threads import in_background
-from hushrec.web import listening
+from hushrec.web import connections, listening
 from hushrec.web.calling import read_answer, trusting
 
 
@@ -18,7 +18,7 @@ from hushrec.web.calling import read_answer, trusting
     "start", [b"", b"PUT / HTTP/1.1\r\nHo", b"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nabc"]
 )
 def test_a_request_that_stalls_is_cut_off(tmp_path, monkeypatch, start):
-    monkeypatch.setattr(listening, "_STALL_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.2)
     listener, done = listening.Listener(tmp_path, "127.0.0.1", 0, None, None, None), threading.Event()
 
     async def echo(request):

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
     from hushrec.peers.book import peer_list
     from hushrec.peers.disclosure import peer_show
     from hushrec.peers.serving import peer_serve
+    from hushrec.serving.server import serve
     from hushrec.studies.audit import audit
+    from hushrec.studies.comparison.study import compare
     from hushrec.studies.peers import peer_experiment
     from hushrec.studies.risk import risk
     from hushrec.synthesis.making import synth
     from hushrec.training import train
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "BudgetError",
     "Client",
@@ -38,6 +40,7 @@ __all__ = [
     "ProtocolError",
     "audit",
     "budget",
+    "compare",
     "demo",
     "evaluate",
     "fed_demo",
@@ -52,6 +55,7 @@ __all__ = [
     "peer_show",
     "read",
     "risk",
+    "serve",
     "synth",
     "train",
 ]
@@ -75,8 +79,10 @@ _HOMES = {
     "peer_show": "peers.disclosure",
     "peer_serve": "peers.serving",
     "peer_experiment": "studies.peers",
+    "compare": "studies.comparison.study",
     "risk": "studies.risk",
     "audit": "studies.audit",
+    "serve": "serving.server",
     "synth": "synthesis.making",
     "train": "training",
 }

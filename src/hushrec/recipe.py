@@ -207,7 +207,7 @@ class Recipe:
         if self.is_randomised and self.devices is None:  # a curator's count of people is private
             _notes.info("%s.", self._need)
         elif self.is_randomised:
-            level = logging.WARNING if people < self._people_needed else logging.INFO
+            level = logging.WARNING if people < self.people_needed else logging.INFO
             _notes.log(level, "%s, and %s has %s.", self._need, source, f"{people:,}")
 
     def plan(self, has_ratings: bool) -> Plan:
@@ -225,7 +225,7 @@ class Recipe:
 
     def note_turnout(self, plan: Plan, reports: int) -> None:
         plan.estimates.insert(0, f"reports used: {f'about {roughly(reports)}' if reports >= 100 else 'under 100'}")
-        if reports < self._people_needed:
+        if reports < self.people_needed:
             plan.warnings.insert(
                 0,
                 f"The population is too small for this budget, so much of the model is noise. {self._need}. With"
@@ -265,13 +265,13 @@ class Recipe:
         )
 
     @property
-    def _people_needed(self) -> float:
+    def people_needed(self) -> float:
         return people_needed(self.kind, self.cost.epsilon, len(self.catalogue or ()))
 
     @property
     def _need(self) -> str:
         model = f"{'local ' if self.devices else ''}{self.kind.name} over {len(self.catalogue or ()):,} items"
-        return f"At epsilon {self.cost.epsilon:g}, {model} needs about {roughly(self._people_needed)} people"
+        return f"At epsilon {self.cost.epsilon:g}, {model} needs about {roughly(self.people_needed)} people"
 
     def _public(self) -> list[str]:
         public = [] if self.devices is None else ["who took part in each round"]

@@ -50,3 +50,11 @@ def epsilon_shown(accuracy: float, delta: float) -> float:
 def most_accuracy(cost: Cost) -> float:
     """That which a run's guarantee allows. A pure run's mu is defined by it."""
     return float(ndtr(math.sqrt(cost.mu_squared) / 2))
+
+
+def most_found(cost: Cost, false_alarms: float) -> float:
+    """The share of members that any test can find, if it may take that share of outsiders for members."""
+    if cost.delta:
+        return float(ndtr(ndtri(false_alarms) + math.sqrt(cost.mu_squared)))
+    odds = math.exp(min(cost.epsilon, 700))
+    return min(odds * false_alarms, 1 - (1 - false_alarms) / odds)

@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser
 from hushrec import __version__, defaults
 from hushrec.cli.fed_arguments import add_federation
 from hushrec.cli.options import (
+    add_address,
     add_allow_seen,
     add_command,
     add_history,
@@ -12,10 +13,11 @@ from hushrec.cli.options import (
     add_ledger,
     add_length,
     add_output,
+    add_scoring,
     add_training,
 )
 from hushrec.cli.peer_arguments import add_peers
-from hushrec.cli.study_arguments import add_audit, add_risk, add_synth
+from hushrec.cli.study_arguments import add_audit, add_compare, add_risk, add_synth
 
 
 def build_parser() -> ArgumentParser:
@@ -60,6 +62,13 @@ def build_parser() -> ArgumentParser:
     add_length(similar, defaults.LIST_LENGTH)
     add_output(similar)
 
+    serve = command("serve", "answer apps over HTTP, with a page to try it; keeps no history", takes_model=True)
+    add_address(serve, defaults.SERVICE_PORT)
+    serve.add_argument("--workers", type=int, default=1, metavar="N", help="processes, at most one a core (default: 1)")
+    serve.add_argument("--token-file", metavar="FILE", help="holds a bearer token that callers must send")
+    serve.add_argument("--tls-cert", metavar="FILE", help="a certificate chain in PEM, for HTTPS")
+    serve.add_argument("--tls-key", metavar="FILE", help="its key")
+
     add_json(command("inspect", "show a model's privacy statement", takes_model=True))
 
     budget = command("budget", "show, make or cap a ledger of what has been spent")
@@ -71,17 +80,13 @@ def build_parser() -> ArgumentParser:
 
     evaluate = command("evaluate", "measure what privacy costs on your data; not private, and not charged")
     add_training(evaluate)
-    evaluate.add_argument(
-        "--split",
-        choices=("person", "next", "time"),
-        help="hide some items of a fifth of the people (the default), or their last one (the default for models of"
-        " order), or the latest fifth of the rows",
-    )
-    add_allow_seen(evaluate)
-    add_length(evaluate, defaults.EVALUATED_LENGTH)
+    add_scoring(evaluate)
     evaluate.add_argument("--ledger", help=SUPPRESS)  # so that a `train` command can be reused as it is
     add_json(evaluate)
 
+    add_compare(
+        command("compare", "report what privacy costs, by model, trust and budget; not private, and not charged")
+    )
     add_risk(command("risk", "show how easily people in a log are singled out, and whether private training will work"))
     add_audit(command("audit", "check the guarantee by attacking a model's training; spends no budget"))
     add_synth(command("synth", "write a private log of people who do not exist, and charge the ledger once"))

@@ -1,5 +1,6 @@
 """What each command calls and prints."""
 
+import gc
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -49,6 +50,11 @@ def similar(*, model: str, output: str | None, item: str, n: int) -> None:
     emit([hushrec.load(model).similar(item, n)], output)
 
 
+def serve(**options: Any) -> None:
+    gc.set_threshold(10_000)  # the program's own is for short runs, and would let garbage pile up
+    hushrec.serve(**options)
+
+
 def inspect(*, model: str, json: bool) -> None:
     loaded = hushrec.load(model)
     facts = loaded.inspect()
@@ -74,6 +80,10 @@ def evaluate(*, json: bool, ledger: str | None, **options: Any) -> None:
     if ledger is not None:
         print("evaluate releases no model, so the ledger is not charged.", file=sys.stderr)
     print_findings(hushrec.evaluate(**options), json=json)
+
+
+def compare(*, json: bool, **options: Any) -> None:
+    print_findings(hushrec.compare(**options), json=json, page=options["output"])
 
 
 def risk(*, json: bool, **options: Any) -> None:
@@ -121,9 +131,11 @@ _ALL: list[Callable[..., None]] = [
     recommend,
     predict,
     similar,
+    serve,
     inspect,
     budget,
     evaluate,
+    compare,
     risk,
     audit,
     synth,

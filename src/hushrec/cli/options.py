@@ -24,18 +24,21 @@ def add_log(parser: ArgumentParser) -> None:
 
 
 def add_training(parser: ArgumentParser) -> None:
-    add = parser.add_argument
     add_log(parser)
     add_recipe(parser, "the public list of items, and titles; without it only common items are named")
-    add(
-        "--item-features",
-        metavar="FILE",
-        help="hybrid: public categories, numbers and text; without --items, also the list of items",
-    )
+    add_item_features(parser)
     add_people(parser)
     add_trust(parser)
     add_dropout(parser)
     add_reading(parser)
+
+
+def add_item_features(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--item-features",
+        metavar="FILE",
+        help="hybrid: public categories, numbers and text; without --items, also the list of items",
+    )
 
 
 def add_dropout(parser: ArgumentParser) -> None:
@@ -47,6 +50,11 @@ def add_dropout(parser: ArgumentParser) -> None:
 def add_trust(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--trust", default=defaults.TRUST, help="central (the default); or federated or local, which are simulated")
+    add_mergers(parser)
+
+
+def add_mergers(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--mergers", type=int, metavar="M", help=f"federated: how many mergers (default: {defaults.MERGERS})")
     add("--colluders", type=int, metavar="T", help=f"federated: {COLLUDERS_HELP}")
 
@@ -56,7 +64,11 @@ def add_recipe(parser: ArgumentParser, items: str) -> None:
     add("--epsilon", type=float, required=True, metavar="E", help="the budget: 1 is strict, 10 loose, inf not private")
     add("--model", default=defaults.MODEL, help=_MODELS_HELP)
     add_declarations(parser, items)
-    add("--bits", type=int, metavar="B", help=f"bloom: the size of a filter (default: {defaults.BITS})")
+    add_bits(parser)
+
+
+def add_bits(parser: ArgumentParser) -> None:
+    parser.add_argument("--bits", type=int, metavar="B", help=f"bloom: the size of a filter (default: {defaults.BITS})")
 
 
 def add_declarations(parser: ArgumentParser, items: str) -> None:
@@ -88,6 +100,17 @@ def add_allow_seen(parser: ArgumentParser) -> None:
     parser.add_argument("--allow-seen", action="store_true", help="let lists hold items that the person has had")
 
 
+def add_scoring(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--split",
+        choices=("person", "next", "time"),
+        help="hide some items of a fifth of the people (the default), or their last one (the default for models of"
+        " order), or the latest fifth of the rows",
+    )
+    add_allow_seen(parser)
+    add_length(parser, defaults.EVALUATED_LENGTH)
+
+
 def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--columns",
@@ -117,10 +140,15 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def add_listening(parser: ArgumentParser, port: int) -> None:
+def add_address(parser: ArgumentParser, port: int) -> None:
     add = parser.add_argument
     add("--host", default=defaults.HOST, help="the address to listen on (default: %(default)s, this machine only)")
     add("--port", type=int, default=port, help="0 takes a free one (default: %(default)s)")
+
+
+def add_listening(parser: ArgumentParser, port: int) -> None:
+    add = parser.add_argument
+    add_address(parser, port)
     add("--url", help="the address at which others reach it, if that is not HOST and PORT")
     add("--tls-cert", metavar="FILE", help="a certificate chain in PEM (default: a self-signed one, made in --state)")
     add("--tls-key", metavar="FILE", help="its key")

@@ -1,18 +1,53 @@
-"""The grammar of `hushrec risk`, `audit` and `synth`."""
+"""The grammar of `hushrec compare`, `risk`, `audit` and `synth`."""
 
 from argparse import ArgumentParser
 
 from hushrec import defaults
 from hushrec.cli.options import (
+    add_bits,
     add_declarations,
     add_dropout,
+    add_item_features,
     add_json,
     add_ledger,
     add_log,
+    add_mergers,
     add_reading,
     add_recipe,
+    add_scoring,
     add_trust,
 )
+
+
+def add_compare(parser: ArgumentParser) -> None:
+    add, epsilons = parser.add_argument, ",".join(map(str, defaults.COMPARED_EPSILONS))
+    add_log(parser)
+    add("-o", "--output", metavar="REPORT.html", help="write a page with charts, which opens offline")
+    add("--epsilons", "--epsilon", default=epsilons, metavar="LIST", help="the budgets to try (default: %(default)s)")
+    add(
+        "--model",
+        "--models",
+        metavar="LIST",
+        help="these alone, such as topn,als (default: all that suit and are quick)",
+    )
+    add("--trust", metavar="LIST", help="the first is the one to recommend for (default: central,federated,local)")
+    add("--slow", action="store_true", help="also the slow models, and every model under every trust")
+    add(
+        "--runs",
+        type=int,
+        metavar="N",
+        help=f"of each, for error bars (default: {defaults.COMPARED_RUNS}, or 2 on a large log)",
+    )
+    add("--people", metavar="FILE", help="people's attributes, for the cost to each group, and for hybrid")
+    add_declarations(parser, "the public list of items; without it the log's own stands in where one is needed")
+    add_scoring(parser)
+    add_bits(parser)
+    add_item_features(parser)
+    add_mergers(parser)
+    add_dropout(parser)
+    add_reading(parser)
+    add("--ledger", metavar="FILE", help="only for the recommended command; nothing is charged")
+    add_json(parser)
 
 
 def add_risk(parser: ArgumentParser) -> None:

@@ -3,16 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hushrec.data import events
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.columns import ROLES, Columns, find_layout
 from hushrec.data.histories import Histories
 from hushrec.data.people import People
-from hushrec.data.runs import Runs, sorted_by
 from hushrec.data.tables import Origin, Source, Table, listed, open_table
 from hushrec.data.values import encode_ids, parse_ratings, parse_times
 from hushrec.defaults import ENCODING
@@ -20,6 +21,7 @@ from hushrec.errors import InputError
 
 _notes = logging.getLogger("hushrec")
 _LONE_PERSON = "you"
+_MOST_LISTED = 50_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,22 +69,18 @@ class Log:
         return distinct._replace(items=catalogue.positions_or_end(self.items.ids)[distinct.items])
 
     def _distinct(self, unrated: float | None, *, in_order: bool) -> Histories:
-        distinct = self.rows.renumbered(np.arange(len(self.items), dtype=np.int32), unrated)
-        if not in_order:
-            return distinct
-        numbers = np.cumsum(self.opens_item()) - 1 - distinct.starts[self.rows.owners()]
-        return distinct._replace(trail=Runs(self.rows.starts, numbers[self.rows_in_order()].astype(np.int32)))
+        return events.merged(self.rows, len(self.items), unrated, self.rows_in_order() if in_order else None)
+
+    def commonest(self) -> Catalogue:
+        """Its leading items, to stand in for a public list in a measurement. They are not private."""
+        return self.items.take(np.sort(np.argsort(-np.bincount(self.rows.items), kind="stable")[:_MOST_LISTED]))
 
     def rows_in_order(self) -> NDArray[np.int32]:
         """By person, and then by time. Without times, and among equal ones, they keep the source's order."""
-        order = np.argsort(self.source_rows)
-        if (times := self.times()) is not None:
-            order = order[np.argsort(times[order], kind="stable")]
-        return sorted_by(self.rows.owners().astype(np.int32), self.rows.people, order.astype(np.int32))[0]
+        return events.in_order(self.rows, self.source_rows, self.times())
 
     def opens_item(self) -> NDArray[np.bool_]:
-        """Whether each row is the first that its person has of its item."""
-        return (np.diff(self.rows.items, prepend=-1) != 0) | (np.diff(self.rows.owners(), prepend=-1) != 0)
+        return events.opens_item(self.rows)
 
     def in_source_order(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Each row's person and item, in the order in which the rows were given."""
@@ -111,8 +109,7 @@ class Log:
         return replace(self, rows=self.rows._replace(traits=people.traits_of(self.users, lone=self.is_one_person)))
 
     def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
-        off = (self.rows.ratings < np.float32(scale[0])) | (self.rows.ratings > np.float32(scale[1]))
-        return off if unrated is None else off & (self.rows.ratings != np.float32(unrated))
+        return events.off_scale(self.rows.ratings, scale, unrated)
 
     def check_scale(self, scale: tuple[float, float], unrated: float | None, cure: str | None = None) -> None:
         if len(off := np.flatnonzero(self.off_scale(scale, unrated))):
@@ -173,19 +170,13 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
     items, positions = Catalogue.of(item_ids)
     item_codes = positions[item_codes]
     ratings = parse_ratings(cells["rating"], origin) if "rating" in cells else np.full(count, np.nan, np.float32)
-
-    def grouped(order: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        return sorted_by(user_codes, len(users), sorted_by(item_codes, len(items), order)[0])
-
-    order, starts = grouped(np.arange(count, dtype=np.int32))
-    # Times matter only to find the last of repeated ratings, so a log without repeats need not have readable ones.
-    if "rating" in cells and "timestamp" in cells and _has_repeats(starts, item_codes[order]):
-        order, starts = grouped(np.argsort(parse_times(cells["timestamp"], origin), kind="stable").astype(np.int32))
+    times = partial(parse_times, cells["timestamp"], origin) if {"rating", "timestamp"} <= cells.keys() else None
+    rows, order = events.grouped(user_codes, len(users), item_codes, len(items), ratings, times)
     return Log(
         users=users,
         items=items,
         item_type=item_ids.dtype,
-        rows=Histories(starts, item_codes[order], ratings[order]),
+        rows=rows,
         has_ratings="rating" in cells,
         person_column=layout.label(table, "user") if "user" in cells else None,
         person_header=table.names[layout.positions["user"]] if "user" in cells and layout.header else None,
@@ -195,7 +186,3 @@ def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_per
         unread_columns=unknown[:12] if columns is None and layout.header else [],
         column_names=layout.names(table),
     )
-
-
-def _has_repeats(starts: NDArray[np.int64], items: NDArray[np.int32]) -> bool:
-    return not np.isin(np.flatnonzero(items[1:] == items[:-1]) + 1, starts).all()

@@ -60,6 +60,13 @@ class Attributes:
     keys: list[str]  # of the columns, in hashes
     parts: list[pl.DataFrame]
 
+    def places_in(self, users: pl.Series, name: str) -> NDArray[np.int32]:
+        """Where each of its people is among the `users` of the log `name`, or -1. Some must be there."""
+        places = np.full(1, -1, np.int32) if self.users is None else find(self.users, users)
+        if not (places >= 0).any():
+            raise InputError(self.people().mismatch(users, name))
+        return places
+
     def people(self) -> People:
         tokens = pl.concat(map(_tokens, self.keys, self.parts))
         distinct = tokens["token"].unique()

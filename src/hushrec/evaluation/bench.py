@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
 from hushrec.errors import InputError
-from hushrec.evaluation.metrics import ranking_metrics, rating_metrics, recalls
+from hushrec.evaluation.metrics import credits, ranking_metrics, rating_metrics, recalls
 from hushrec.evaluation.splits import Split
 from hushrec.fitting import fit
 from hushrec.models import ranking
@@ -18,18 +18,29 @@ from hushrec.models.model import Model
 from hushrec.models.popular import Popular
 from hushrec.recipe import Recipe
 
+BASELINES = {"popularity": "the most popular items", "own_mean": "each person's own mean"}
+
 
 class Result(NamedTuple):
-    """`merits` are higher where the model does better: each person's recall, or minus each rating's squared error."""
+    """`merits` are higher where the model does better: each person's recall, or minus each rating's squared error.
+
+    `rows` has a merit for each hidden row. Their mean by the bench's `weights` is that of `merits`.
+    """
 
     figures: dict[str, float]
     merits: NDArray[np.float64]
+    rows: NDArray[np.float64]
 
 
 class Bench(ABC):
-    """Of the `baselines`, a model has to beat the `plain` one. `scored` marks the people who have something hidden."""
+    """Of the `baselines`, a model has to beat the `plain` one. `scored` marks the people who have something hidden.
+
+    Each hidden row has one of `owners`, `items` and `weights`. `figure` names the main one.
+    """
 
     plain: str
+    figure: str
+    weights: NDArray[np.float64]
 
     def __init__(self, parts: Split, train: Histories, wanted: Histories) -> None:
         if not len(wanted.items) or not len(train.items):
@@ -37,10 +48,15 @@ class Bench(ABC):
                 "The split leaves nothing to train on or nothing to score. Use more data or another --split."
             )
         self.parts, self.scored = parts, np.diff(wanted.starts) > 0
+        self.owners, self.items = wanted.owners(), wanted.items
 
     @staticmethod
     def suiting(recipe: Recipe, parts: Split, n: int, *, allow_seen: bool = False) -> "Bench":
         return _Ratings(recipe, parts) if recipe.kind.predicts_ratings else _Lists(recipe, parts, n, allow_seen)
+
+    def figure_of(self, merit: float) -> float:
+        """The main figure, from a mean of merits."""
+        return merit
 
     @abstractmethod
     def score(self, model: Model) -> Result: ...
@@ -52,7 +68,7 @@ class Bench(ABC):
 class _Lists(Bench):
     """Wanted are the hidden likes that a list could hold."""
 
-    plain = "popularity"
+    plain, figure = "popularity", "recall"
 
     def __init__(self, recipe: Recipe, parts: Split, n: int, allow_seen: bool) -> None:
         self._recipe, self._n, self._allow_seen, self._items = recipe, n, allow_seen, parts.test.items
@@ -62,25 +78,30 @@ class _Lists(Bench):
         wanted = hidden.where(is_like(hidden, min_rating) & (allow_seen | ~np.isin(hidden_pairs, seen_pairs)))
         super().__init__(parts, train, wanted)
         self._wanted = wanted.of(self.scored)
+        self.weights = 1 / np.diff(wanted.starts)[self.owners]
 
     def score(self, model: Model) -> Result:
         histories, ranker = model.histories(self.parts.history).of(self.scored), ranking.Ranker(model.scorer)
         in_log = np.append(self._items.positions(model.catalogue.ids), -1)
         lists = in_log[np.vstack(list(ranker.rank(histories, self._n, lambda r: r.items, allow_seen=self._allow_seen)))]
         scoring = lists, self._wanted, len(self._items)
-        return Result(ranking_metrics(*scoring), recalls(*scoring))
+        return Result(ranking_metrics(*scoring), recalls(*scoring), credits(*scoring) / self.weights)
 
     def baselines(self) -> dict[str, Result]:
         return {"popularity": self.score(fit(replace(self._recipe.without_privacy(), kind=Popular), self.parts.train))}
 
 
 class _Ratings(Bench):
-    plain = "own_mean"
+    plain, figure = "own_mean", "rmse"
 
     def __init__(self, recipe: Recipe, parts: Split) -> None:
         self._items = parts.test.items
         self._train, self._seen, self._hidden = (part.histories(self._items, recipe.unrated).rated() for part in parts)
         super().__init__(parts, self._train, self._hidden)
+        self.weights = np.ones(len(self.items))
+
+    def figure_of(self, merit: float) -> float:
+        return abs(merit) ** 0.5
 
     def score(self, model: Model) -> Result:
         histories = model.histories(self.parts.history)
@@ -96,7 +117,8 @@ class _Ratings(Bench):
 
     def _of(self, predictions: np.ndarray) -> Result:
         ratings = self._hidden.ratings
-        return Result(rating_metrics(predictions, ratings), -((predictions.astype(np.float64) - ratings) ** 2))
+        merits = -((predictions.astype(np.float64) - ratings) ** 2)
+        return Result(rating_metrics(predictions, ratings), merits, merits)
 
     def _means(self, groups: np.ndarray, ratings: np.ndarray, count: int) -> NDArray[np.float64]:
         sizes = np.bincount(groups, minlength=count)

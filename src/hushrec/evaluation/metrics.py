@@ -24,6 +24,12 @@ def recalls(lists: NDArray[np.integer], wanted: Histories, items: int) -> NDArra
     return hits.sum(axis=1) / possible
 
 
+def credits(lists: NDArray[np.integer], wanted: Histories, items: int) -> NDArray[np.float64]:
+    """What each wanted row adds to its person's recall."""
+    (hits, possible), owners = _hits(lists, wanted, items), wanted.owners()
+    return np.isin(owners * items + wanted.items, np.nonzero(hits)[0] * items + lists[hits]) / possible[owners]
+
+
 def _hits(lists: NDArray[np.integer], wanted: Histories, items: int) -> tuple[np.ndarray, np.ndarray]:
     """Which places in the lists are hits, and the most that each list could have."""
     keys = np.arange(len(lists))[:, None] * items + lists

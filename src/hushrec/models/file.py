@@ -36,8 +36,7 @@ def write(
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:
     """What `write` was given."""
-    if not os.path.isfile(path):
-        raise InputError(f"There is no model file at {path}. `hushrec train` makes one.")
+    _check_exists(path)
     try:
         with safe_open(path, "numpy") as file:
             metadata = json.loads((file.metadata() or {})[_METADATA])
@@ -55,6 +54,18 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any], 
     return metadata, catalogue, tensors
 
 
+def content_of(path: str | os.PathLike[str]) -> bytes:
+    """The bytes of what may be a model. A large file of another kind is not read."""
+    _check_exists(path)
+    try:
+        with open(path, "rb") as file:
+            if not is_model(path):
+                raise damaged(path, ValueError("it does not start as one"))
+            return file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
 def is_model(path: str | os.PathLike[str]) -> bool:
     """Whether the file starts as safetensors does: with a length in eight bytes, and then JSON."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
@@ -66,6 +77,11 @@ def is_model(path: str | os.PathLike[str]) -> bool:
 def damaged(path: str | os.PathLike[str], cause: Exception) -> InputError:
     reason = f"it has no {cause}" if isinstance(cause, KeyError) else cause
     return InputError(f"{path} is damaged, or is not a hushrec model ({reason}). Check the name, or copy it again.")
+
+
+def _check_exists(path: str | os.PathLike[str]) -> None:
+    if not os.path.isfile(path):
+        raise InputError(f"There is no model file at {path}. `hushrec train` makes one.")
 
 
 def _checksum(metadata: dict[str, Any], tensors: Mapping[str, np.ndarray]) -> str:

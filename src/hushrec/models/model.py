@@ -30,7 +30,6 @@ from hushrec.privacy.ledger import Balance
 from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
 
 LONGEST_LIST = 10_000
-_REASONS = 3
 _notes = logging.getLogger("hushrec")
 
 
@@ -110,7 +109,7 @@ class Model:
         encoding: str = ENCODING,
     ) -> Iterator[pl.DataFrame]:
         """`recommend`, a few thousand people at a time, so that the result need not fit in memory."""
-        self._refuse_generator()
+        self.refuse_generator()
         check_length(n)
         log = read_history(history, columns, encoding)
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
@@ -118,7 +117,7 @@ class Model:
         if people is not None:
             log = log.with_people(self._people(people, log, encoding))
         histories, ids = self._checked_histories(log), self.catalogue.ids_as(log.item_type)
-        ranker, n = self._ranker(only, exclude, encoding), max(min(n, len(ids)), 1)
+        ranker, n = self._filtered(only, exclude, encoding), max(min(n, len(ids)), 1)
 
         def part(ranked: ranking.Ranked) -> pl.DataFrame:
             first, block, tastes, lists, scores = ranked
@@ -130,7 +129,7 @@ class Model:
                 "score": scores[owners, places],
             } | self._titles("title", lists[owners, places])
             if explain:
-                own_items = ranking.reasons(self.scorer, block, tastes, lists, _REASONS)[owners, places]
+                own_items = ranking.reasons(self.scorer, block, tastes, lists)[owners, places]
                 for number, column in enumerate(own_items.T, 1):
                     positions = pl.Series(column).replace(-1, None)
                     result[f"because_{number}"] = ids.gather(positions)
@@ -149,7 +148,7 @@ class Model:
         encoding: str = ENCODING,
     ) -> pl.DataFrame:
         """For each row of `pairs`, in its order: user, item, prediction. Top-N models give their ranking scores."""
-        self._refuse_generator()
+        self.refuse_generator()
         log = read_history(history, columns, encoding)
         asked = read_history(pairs, None if isinstance(pairs, Log) else columns, encoding, roles=("user", "item"))
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
@@ -181,21 +180,17 @@ class Model:
 
     def similar(self, item: str | int, n: int = LIST_LENGTH) -> pl.DataFrame:
         """The `n` items most like `item`: item, rank, score."""
-        self._refuse_generator()
+        self.refuse_generator()
         check_length(n)
         position = int(self.catalogue.positions(pl.Series([str(item).strip()]))[0])
         if position < 0:
             raise InputError(f"The model has no item {str(item)!r}. `hushrec inspect --json` lists its items.")
-        found = ranking.neighbours(self.scorer, position)
-        if found is None:
+        best, scores, is_known = ranking.most_alike(self.scorer, position, n)
+        if not is_known:
             _notes.warning("The model knows of no items like %r, so these are the popular items.", str(item))
-            found = np.arange(len(self.catalogue), dtype=np.int32), self.scorer.popularity
-        candidates, scores = found
-        best = np.argsort(-scores, kind="stable")
-        best = best[candidates[best] != position][:n]
         ids = self.catalogue.ids_as(pl.Int64() if isinstance(item, Integral) else pl.String())
-        result = {"item": ids.gather(candidates[best]), "rank": np.arange(1, len(best) + 1), "score": scores[best]}
-        return pl.DataFrame(result | self._titles("title", candidates[best]))
+        result = {"item": ids.gather(best), "rank": np.arange(1, len(best) + 1), "score": scores}
+        return pl.DataFrame(result | self._titles("title", best))
 
     def inspect(self) -> dict[str, Any]:
         """All that the model says of itself, with the item ids."""
@@ -223,7 +218,7 @@ class Model:
         metadata = {"model": self.scorer.name, "privacy": privacy, "scale": self.scale, "unrated": self.unrated}
         return metadata | ({"columns": self.column_names} if self.scorer.generates else {})
 
-    def _refuse_generator(self) -> None:
+    def refuse_generator(self) -> None:
         if self.scorer.generates:
             raise InputError(f"{self.scorer.name} makes up people, and does not recommend. Give it to `hushrec synth`.")
 
@@ -260,9 +255,9 @@ class Model:
             _notes.warning("The model knows none of the items in %s. Are their ids written alike?", log.origin.name)
         return histories
 
-    def _ranker(self, only: Source, exclude: Source, encoding: str) -> ranking.Ranker:
+    def _filtered(self, only: Source, exclude: Source, encoding: str) -> ranking.Ranker:
         if only is None and exclude is None:
-            return self._unfiltered
+            return self.ranker
 
         def listed(option: str, source: Source) -> NDArray[np.bool_]:
             items = read_catalogue(source, encoding)
@@ -275,7 +270,7 @@ class Model:
         return ranking.Ranker(self.scorer, allowed if exclude is None else allowed & ~listed("--exclude", exclude))
 
     @cached_property
-    def _unfiltered(self) -> ranking.Ranker:
+    def ranker(self) -> ranking.Ranker:
         return ranking.Ranker(self.scorer)
 
     def _titles(self, name: str, positions: np.ndarray | pl.Series) -> dict[str, pl.Series]:

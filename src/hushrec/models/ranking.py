@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
+from hushrec.data.runs import Runs
 from hushrec.models.scorer import Scorer, Tastes
 from hushrec.models.scoring_loops import Links, dots, fill_lists, fill_reasons, pair_pulls, weighted_sums
 from hushrec.threads import Done, in_order
@@ -63,9 +64,13 @@ class Ranker:
     ) -> Iterator[Done]:
         """Find each person's best `n` items, a block at a time. `finish` runs on the block's thread."""
         spans = histories.spans(_BLOCK_ROWS, per_person=max(n // 2, 1))
-        return in_order(lambda span: finish(self._top(span[0], histories.between(*span), n, allow_seen)), spans)
+        return in_order(
+            lambda span: finish(self.top(histories.between(*span), n, allow_seen)._replace(first=span[0])), spans
+        )
 
-    def _top(self, first: int, block: Histories, n: int, allow_seen: bool) -> Ranked:
+    def top(self, block: Histories, n: int, allow_seen: bool, barred: Runs | None = None) -> Ranked:
+        """One block's lists, without each person's own `barred` items."""
+        barred = barred or Runs.empty(block.people)
         items, scores = np.full((block.people, n), -1, np.int32), np.full((block.people, n), -np.inf, np.float32)
         tastes = self._scorer.tastes(block)
         vectors, extras = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.float32)
@@ -74,8 +79,8 @@ class Ranker:
         if tastes.bonuses is not None:
             again += tastes.bonuses
         for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
-            fill_lists(items, scores, block.starts, block.items, extras, again, gain, vectors, links, *index)
-        return Ranked(first, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
+            fill_lists(items, scores, block.starts, block.items, extras, again, barred, gain, vectors, links, *index)
+        return Ranked(0, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
 
 
 def person_vectors(scorer: Scorer, block: Histories, tastes: Tastes) -> NDArray[np.float32]:
@@ -103,23 +108,33 @@ def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.
     )
 
 
-def neighbours(scorer: Scorer, item: int) -> tuple[NDArray[np.int32], NDArray[np.float32]] | None:
+def most_alike(scorer: Scorer, item: int, n: int) -> tuple[NDArray[np.int32], NDArray[np.float32], bool]:
+    """The `n` items most like `item`, their scores, and whether any is known. If not, they are the popular ones."""
+    found = _neighbours(scorer, item)
+    candidates, scores = found or (np.arange(len(scorer.base), dtype=np.int32), scorer.popularity)
+    last = min(n, len(scores) - 1)
+    best = np.flatnonzero(scores >= -np.partition(-scores, last)[last])
+    best = best[np.argsort(-scores[best], kind="stable")]
+    best = best[candidates[best] != item][:n]
+    return candidates[best], scores[best], found is not None
+
+
+def _neighbours(scorer: Scorer, item: int) -> tuple[NDArray[np.int32], NDArray[np.float32]] | None:
     """Items of the head, and how like `item` each is; None if nothing is known of that.
 
     With factors it is the cosine, shrunk for short vectors, whose direction is mostly noise or a guess from popularity.
     """
-    slot, squares = scorer.slots[item], np.einsum("ij,ij->i", scorer.factors, scorer.factors, dtype=np.float64)
+    slot, (squares, typical) = scorer.slots[item], scorer.squared_lengths
     if slot >= 0 and scorer.neighbours.size:
         alike = scorer.similarities[slot] > 0
         return (scorer.head[scorer.neighbours[slot, alike]], scorer.similarities[slot, alike]) if alike.any() else None
     if slot < 0 or squares[slot] < 1e-24:
         return None
-    typical = np.average(squares, weights=np.maximum(scorer.popularity[scorer.head], 1e-9))
     cosines = scorer.factors @ scorer.factors[slot] / np.sqrt((squares + typical / 2) * squares[slot])
     return scorer.head, cosines.astype(np.float32)
 
 
-def reasons(scorer: Scorer, block: Histories, tastes: Tastes, items: np.ndarray, count: int) -> NDArray[np.int32]:
+def reasons(scorer: Scorer, block: Histories, tastes: Tastes, items: np.ndarray, count: int = 3) -> NDArray[np.int32]:
     """For each listed item, the person's own items that add most to its score, padded with -1."""
     result = np.full((*items.shape, count), -1, np.int32)
     fill_reasons(result, block.starts, block.items, _links(scorer, tastes), scorer.sources, scorer.factors, items)

@@ -81,6 +81,13 @@ class Scorer(ABC):
     def sources(self) -> NDArray[np.float32]:
         return self.factors
 
+    @cached_property
+    def squared_lengths(self) -> tuple[NDArray[np.float64], float]:
+        """Of each item's factors, and their mean by popularity."""
+        squares = np.einsum("ij,ij->i", self.factors, self.factors, dtype=np.float64)
+        weights = np.maximum(self.popularity[self.head], 1e-9)
+        return squares, float(np.average(squares, weights=weights)) if len(squares) else 0.0
+
     def shapes(self) -> dict[str, tuple[int | str, ...]]:
         common = {"popularity": ("items",), "base": ("items",), "head": ("head",), "factors": ("head", "rank")}
         return common | self.own_arrays

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from hushrec.data.runs import Runs
+
 _FAST = {"contract"}  # no reassociation, so that a score is the same however it is asked for
 
 
@@ -86,6 +88,7 @@ def fill_lists(
     history: np.ndarray,
     extras: np.ndarray,
     again: np.ndarray,
+    barred: Runs,
     gains: np.ndarray,
     vectors: np.ndarray,
     links: Links,
@@ -95,7 +98,10 @@ def fill_lists(
     tiles: np.ndarray,
     longest: np.ndarray,
 ) -> None:
-    """Each row's `again` is added to its item's score. `extras` is all zeros, before and after."""
+    """Each row's `again` is added to its item's score. Each person's `barred` items are left out.
+
+    `extras` is all zeros, before and after.
+    """
     scores, pulls = np.empty(tiles.shape[2], np.float32), np.zeros(0, np.float32)
     for person in range(len(starts) - 1):
         gain, vector, best, best_scores = gains[person], vectors[person], lists[person], list_scores[person]
@@ -104,6 +110,9 @@ def fill_lists(
         most_extra = np.float32(0)
         for row in range(starts[person], starts[person + 1]):
             extras[history[row]], most_extra = again[row], max(most_extra, again[row])
+        own_barred = barred.values[barred.starts[person] : barred.starts[person + 1]]
+        for item in own_barred:
+            extras[item] = -np.inf
         reach, bar = np.sqrt(np.sum(vector * vector)) * 1.001, best_scores[-1]
         most_pull = 0.0
         if links.neighbours.size:
@@ -133,6 +142,8 @@ def fill_lists(
                 _insert(best, best_scores, items[place], score + extras[items[place]])
         for row in range(starts[person], starts[person + 1]):
             extras[history[row]] = 0
+        for item in own_barred:
+            extras[item] = 0
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})

@@ -5,6 +5,7 @@ send this one to a private or loopback address.
 """
 
 import ipaddress
+from collections.abc import Sequence
 from enum import IntEnum
 
 from hushrec.errors import InputError
@@ -43,3 +44,7 @@ def origin(url: str) -> str:
     if parsed.raw_path != b"/" or parsed.userinfo or parsed.fragment or len(url) > MOST_ADDRESS:
         raise InputError(f"{url!r} is not a peer's address, which is only a host and a port.")
     return str(parsed.copy_with(raw_path=b"")).rstrip("/")
+
+
+def given_peers(urls: str | Sequence[str]) -> list[str]:
+    return [origin(url) for url in ([urls] if isinstance(urls, str) else urls)]

@@ -16,9 +16,9 @@ from hushrec.data.output import Place
 from hushrec.data.tables import Source
 from hushrec.errors import InputError, NetworkError
 from hushrec.options import check_seconds, check_whole
+from hushrec.peers.addresses import given_peers
 from hushrec.peers.book import AddressBook
 from hushrec.peers.canvass import Canvass
-from hushrec.peers.community import given_peers, read_token
 from hushrec.peers.disclosure import guarantee
 from hushrec.peers.exchange import Face, combine
 from hushrec.peers.messages import MOST_ASKED, MOST_BYTES
@@ -28,6 +28,7 @@ from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
 from hushrec.state import claim
 from hushrec.web.calling import trusting_file
+from hushrec.web.tokens import read_token
 
 _MOST_PEERS = 500
 _ENOUGH_TO_AGREE = 5  # with this many answers, one peer alone cannot put an item on a list

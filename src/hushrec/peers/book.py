@@ -7,8 +7,7 @@ import polars as pl
 
 from hushrec.data.output import Place
 from hushrec.errors import InputError
-from hushrec.peers.addresses import Nearness, nearest_named_by
-from hushrec.peers.community import given_peers
+from hushrec.peers.addresses import Nearness, given_peers, nearest_named_by
 from hushrec.peers.messages import MOST_NAMED_PEERS
 from hushrec.state import State, claim
 

@@ -14,10 +14,9 @@ from hushrec.data.output import Place
 from hushrec.data.tables import Source
 from hushrec.errors import InputError
 from hushrec.options import check_whole
-from hushrec.peers.addresses import origin
+from hushrec.peers.addresses import given_peers, origin
 from hushrec.peers.book import AddressBook
 from hushrec.peers.canvass import Canvass
-from hushrec.peers.community import given_peers, read_token
 from hushrec.peers.desk import Desk
 from hushrec.peers.disclosure import guarantee
 from hushrec.peers.messages import Question
@@ -28,6 +27,7 @@ from hushrec.state import EXCLUSIVE, State, claim
 from hushrec.threads import in_background
 from hushrec.web.calling import LOOPBACK, trusting_file
 from hushrec.web.listening import Listener
+from hushrec.web.tokens import read_token
 
 _GREETING_SECONDS, _MOST_GREETED = 15.0, 32
 _notes = logging.getLogger("hushrec")

@@ -73,13 +73,15 @@ class Statement:
 
     def text(self, balance: Balance | None = None) -> str:
         """The statement, with what is left in the ledger if its `balance` is given."""
+        title = "Privacy statement" if self.private else NOT_PRIVATE
+        return "\n".join([title, *(paragraph(label, text) for label, text in self.clauses(balance))])
+
+    def clauses(self, balance: Balance | None = None) -> list[tuple[str, str]]:
         rows = self._promise() if self.private else [("Protects", "Nobody. No noise was added. Do not publish it.")]
         rows.append(("Estimated", "; ".join(self.estimates) + "."))
         if balance is not None:
             rows += [("Ledger", balance.ledger), ("Spent", str(balance))]
-        rows += [("Warning", warning) for warning in self.warnings]
-        title = "Privacy statement" if self.private else NOT_PRIVATE
-        return "\n".join([title, *(paragraph(label, text) for label, text in rows)])
+        return rows + [("Warning", warning) for warning in self.warnings]
 
     def __str__(self) -> str:
         return self.text()

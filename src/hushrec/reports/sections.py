@@ -1,5 +1,6 @@
 """What a report says, for a page or for a terminal."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -11,13 +12,17 @@ _WIDTH = 100
 
 
 class Section(NamedTuple):
-    """`chart` is SVG, which `chart_text` describes. Each row of `table` maps column titles to text."""
+    """`chart` is SVG, which `chart_text` describes. Each row of `table` maps column titles to text.
+
+    `command` follows the first paragraph.
+    """
 
     title: str
     paragraphs: Sequence[str]
     chart: bytes | None = None
     chart_text: str = ""
     table: Table = ()
+    command: str = ""
 
 
 def as_text(sections: Iterable[Section], note: str) -> str:
@@ -25,6 +30,7 @@ def as_text(sections: Iterable[Section], note: str) -> str:
     blocks = []
     for section in sections:
         parts = [textwrap.fill(text, _WIDTH, break_on_hyphens=False) for text in section.paragraphs]
+        parts[1:1] = [f"  {section.command}"] * bool(section.command)
         blocks.append(f"{section.title}\n" + "\n\n".join([*parts, *filter(None, [_aligned(section.table)])]))
     return "\n\n".join([*blocks, note])
 
@@ -34,6 +40,14 @@ def percent(share: float | None) -> str:
     if share is None:
         return ""
     return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
+def word_columns(table: Table) -> list[bool]:
+    """Which are set to the left: the first, and any with words in most of its rows."""
+    columns = zip(*(row.values() for row in table), strict=True)
+    return [
+        not n or 2 * sum(bool(re.search(r"[^\W\d]{2}", c)) for c in own) > len(own) for n, own in enumerate(columns)
+    ]
 
 
 def _aligned(table: Table) -> str:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from hushrec import defaults
-from hushrec.data.log import Log, read
+from hushrec.data.log import Log
 from hushrec.data.output import Place, replacing
 from hushrec.errors import InputError
 from hushrec.evaluation.bench import Bench
@@ -48,14 +47,14 @@ class Trial:
     def __init__(self, recipe: Recipe, log: Log, output: Place) -> None:
         self._recipe, self._log, self._output, self._parts = recipe, log, output, by_person(log)
         _notes.info("For the report, training a twin on four fifths of the people. It is not kept or charged.")
-        self._twin = _drawn(fit(recipe, self._parts.train, masks=False))
+        self._twin = drawing.as_log(fit(recipe, self._parts.train, masks=False))
         with muted():
             self._utility = _utility(recipe, self._parts, self._twin)
             self._linkage = _linkage(log, self._parts.train, self._twin, recipe.unrated)
 
     def report(self, generator: Model | None) -> Fidelity:
         """Without the `generator` that was released, the twin stands in for it."""
-        real, made = (self._parts.train, self._twin) if generator is None else (self._log, _drawn(generator))
+        real, made = (self._parts.train, self._twin) if generator is None else (self._log, drawing.as_log(generator))
         result = Fidelity(_resemblance(self._recipe, real, made), self._utility, self._linkage)
         with replacing(self._output) as file:
             file.write(fidelity_report.report(result, self._log.origin.name).encode())
@@ -68,12 +67,6 @@ def _resemblance(recipe: Recipe, real: Log, made: Log) -> dict[str, Any]:
     if not recipe.kind.predicts_ratings:
         histories = histories.where(is_like(histories, min_rating_of(histories, recipe.scale, recipe.min_rating)))
     return resemblance(histories, made.histories(everything, recipe.unrated, in_order=in_order), len(everything))
-
-
-def _drawn(generator: Model) -> Log:
-    rows = pl.concat(drawing.parts(generator, drawing.usual_size(generator), as_given=False))
-    with muted():
-        return read(rows)
 
 
 def _utility(recipe: Recipe, parts: Split, made: Log) -> list[dict[str, Any]]:

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hushrec.data.catalogue import find
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.data.people import Attributes
-from hushrec.errors import InputError
 from hushrec.models.census import LEAST_SIGNAL
 from hushrec.privacy import selection
 from hushrec.privacy.accounting import Cost
@@ -35,9 +33,7 @@ def smallest_groups(log: Log, attributes: Attributes | None, costs: Sequence[Cos
 
 def _values(log: Log, attributes: Attributes) -> pl.DataFrame:
     """A row for each person of the log who is listed, with a code for all that they have in each column."""
-    people = np.full(1, -1) if attributes.users is None else find(attributes.users, log.users)
-    if not (people >= 0).any():
-        raise InputError(attributes.people().mismatch(log.users, log.origin.name))
+    people = attributes.places_in(log.users, log.origin.name)
     listed, columns = pl.DataFrame({"person": np.unique(people[people >= 0])}), {}
     for label, parts in zip(attributes.labels, attributes.parts, strict=True):
         value = pl.col("text").str.replace(r"^(-?\d+)\.0+$", "$1").hash()

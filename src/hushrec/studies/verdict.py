@@ -10,7 +10,7 @@ import numpy as np
 from hushrec import defaults
 from hushrec.data.log import Log
 from hushrec.errors import InputError
-from hushrec.evaluation.bench import Bench
+from hushrec.evaluation.bench import BASELINES, Bench
 from hushrec.evaluation.splits import by_person
 from hushrec.fitting import fit
 from hushrec.progress import Progress, muted
@@ -19,9 +19,7 @@ from hushrec.recipe import Recipe
 EPSILONS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30)
 _LOOSE = 10
 _LEAST_SCORED = 20
-_MOST_LISTED = 50_000
 _OF_THE_GAIN, _OF_POPULARITY = 0.5, 0.9
-_BASELINES = {"popularity": "the most popular items", "own_mean": "each person's own mean"}
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,7 @@ def judge(recipe: Recipe, log: Log) -> Verdict:
         progress()
         return result.merits
 
-    commonest = np.sort(np.argsort(-np.bincount(log.rows.items), kind="stable")[:_MOST_LISTED])
-    with_list = recipe if recipe.catalogue is not None else replace(recipe, catalogue=log.items.take(commonest))
+    with_list = recipe if recipe.catalogue is not None else replace(recipe, catalogue=log.commonest())
     gains = merits(with_list, math.inf) - plain.merits
     personal = bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
     bar = plain.merits.mean() + _OF_THE_GAIN * gains.mean() if personal else _OF_POPULARITY * plain.merits.mean()
@@ -79,7 +76,7 @@ def judge(recipe: Recipe, log: Log) -> Verdict:
     with_items = found if with_list is recipe else least(with_list)
     trials.sort(key=lambda row: (row["with_items"] is not None, row["with_items"], row["epsilon"]))
     verdict = Verdict(name, personal and (found or math.inf) <= _LOOSE, found, with_items, personal, trials=trials)
-    return replace(verdict, text=_in_words(verdict, _BASELINES[bench.plain]))
+    return replace(verdict, text=_in_words(verdict, BASELINES[bench.plain]))
 
 
 def _in_words(verdict: Verdict, baseline: str) -> str:

@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from hushrec.data.columns import ROLES
+from hushrec.data.log import Log, read
 from hushrec.data.output import Place, is_parquet, replacing, write_table
 from hushrec.errors import InputError
 from hushrec.models.generators import Generator
 from hushrec.models.model import Model
 from hushrec.privacy.statement import paragraph
-from hushrec.progress import Progress
+from hushrec.progress import Progress, muted
 from hushrec.synthesis.sampler import Sampler
 from hushrec.threads import in_order_on, thread_count, workers
 
@@ -55,6 +56,13 @@ def parts(model: Model, size: int, *, as_given: bool = True) -> Iterator[pl.Data
         for rows in in_order_on(pool, part, firsts):
             yield rows
             progress()
+
+
+def as_log(model: Model) -> Log:
+    """As many people as there were real ones."""
+    rows = pl.concat(parts(model, usual_size(model), as_given=False))
+    with muted():
+        return read(rows)
 
 
 def statement_path(output: Place) -> Path:

@@ -7,6 +7,8 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
@@ -16,11 +18,11 @@ from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from hushrec.data.output import Place, replacing
 from hushrec.errors import HushrecError, InputError, NetworkError, ProtocolError
 from hushrec.options import check_whole
+from hushrec.web import connections
 from hushrec.web.calling import Refusal, checked_url
 from hushrec.web.certificates import chain_in, own_certificate
 
@@ -28,7 +30,6 @@ Done = TypeVar("Done")
 
 _MOST_CONNECTIONS = 10_000
 _PIECE_BYTES = 2**15
-_STALL_SECONDS = 30
 _LEAST_BYTES_A_SECOND = 1000
 _notes = logging.getLogger("hushrec")
 
@@ -50,24 +51,14 @@ class Listener:
         *,
         tls: bool = True,
     ) -> None:
-        if (tls_cert is None) != (tls_key is None):
-            raise InputError("--tls-cert and --tls-key go together.")
+        self._tls = Tls.given(tls_cert, tls_key)
         if url is None and host in ("0.0.0.0", "::", ""):
             raise InputError(f"With --host {host}, give --url too: the address at which others reach this machine.")
-        own = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}"
-        named = checked_url(url or own, ("https",) if tls else ("http", "https"))
-        if tls and tls_cert is None:
-            tls_cert, tls_key = own_certificate(folder, named.raw_host.decode())
-        self.certificate = "" if tls_cert is None else chain_in(tls_cert)
-        self._tls = None if tls_cert is None else _serving_context(tls_cert, tls_key)
-        check_whole("--port", port, 2**16 - 1, least=0)
-        try:
-            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        except OSError as error:
-            raise NetworkError(
-                f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port."
-            ) from error
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        named = checked_url(url or address(host, tls=tls), ("https",) if tls else ("http", "https"))
+        if tls and self._tls is None:
+            self._tls = Tls.given(*own_certificate(folder, named.raw_host.decode()))
+        self.certificate = "" if self._tls is None else chain_in(self._tls.certificate)
+        self._socket = open_port(host, port)
         self.url = url or str(named.copy_with(port=self._socket.getsockname()[1]))
         with replacing(folder / "url") as file:
             file.write(f"{self.url}\n".encode())
@@ -77,21 +68,9 @@ class Listener:
 
     def serve(self, routes: Sequence[Route], work: Callable[[], Coroutine[Any, Any, Done]]) -> Done:
         """Answer requests until `work` ends, or a signal ends the process."""
-        tls = self._tls
         app = Starlette(routes=routes, exception_handlers={HushrecError: _refused, Exception: _failed})
-        config = uvicorn.Config(
-            app,
-            ssl_context_factory=None if tls is None else lambda *_: tls,
-            http=_Impatient,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="critical",
-            access_log=False,
-            server_header=False,
-            limit_concurrency=_MOST_CONNECTIONS,
-            timeout_keep_alive=_STALL_SECONDS,
-            timeout_graceful_shutdown=1,
+        config = settings(
+            app, self._tls, lifespan="off", limit_concurrency=_MOST_CONNECTIONS, timeout_graceful_shutdown=1
         )
 
         async def together() -> Done:
@@ -105,33 +84,62 @@ class Listener:
         return asyncio.run(together())
 
 
-def _serving_context(certificate: Place, key: Place | None) -> ssl.SSLContext:
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+@dataclass(frozen=True)
+class Tls:
+    """A certificate chain and its key, which have been checked."""
+
+    certificate: Place
+    key: Place
+
+    @classmethod
+    def given(cls, certificate: Place | None, key: Place | None) -> "Tls | None":
+        if certificate is None and key is None:
+            return None
+        if certificate is None or key is None:
+            raise InputError("--tls-cert and --tls-key go together.")
+        chain_in(certificate)
+        (tls := cls(certificate, key)).context()
+        return tls
+
+    def context(self, *_: object) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(self.certificate, self.key, password="")
+        except OSError as error:
+            raise InputError(
+                f"{self.key} is missing, has a password, or is not the key of {self.certificate}."
+            ) from error
+        return context
+
+
+def address(host: str, *, tls: bool) -> str:
+    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}"
+
+
+def open_port(host: str, port: int) -> socket.socket:
+    check_whole("--port", port, 2**16 - 1, least=0)
     try:
-        context.load_cert_chain(certificate, key, password="")
+        opened = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise InputError(f"{key} is missing, has a password, or is not the key of {certificate}.") from error
-    return context
+        raise NetworkError(f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port.") from error
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return opened
 
 
-class _Impatient(H11Protocol):
-    """Uvicorn waits for a request's headers for ever, so strangers could hold every connection."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._watch = self.loop.call_later(_STALL_SECONDS, self._check, None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._watch.cancel()
-        super().connection_lost(exc)
-
-    def _check(self, answered_before: object) -> None:
-        if self.cycle is not None and not self.cycle.response_complete:
-            self._watch = self.loop.call_later(_STALL_SECONDS, self._check, None)
-        elif self.cycle is not answered_before:
-            self._watch = self.loop.call_later(_STALL_SECONDS, self._check, self.cycle)
-        else:
-            self.transport.abort()
+def settings(app: Callable[..., Any], tls: Tls | None, **more: Any) -> uvicorn.Config:
+    """Uvicorn's, under which it logs nothing of any request."""
+    return uvicorn.Config(
+        app,
+        ssl_context_factory=None if tls is None else tls.context,
+        http=connections.Connection,
+        ws="none",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=connections.STALL_SECONDS,
+        **more,
+    )
 
 
 def has_token(request: Request, token: str) -> bool:
@@ -139,24 +147,32 @@ def has_token(request: Request, token: str) -> bool:
 
 
 def bearer(request: Request) -> str:
-    return request.headers.get("Authorization", "").removeprefix("Bearer ")
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
-async def body_of(request: Request, most_bytes: int, folder: Path) -> bytes:
-    """A body waits in `folder` until it is whole, so that many slow senders cannot fill the memory."""
+async def body_of(request: Request, most_bytes: int, folder: Path | None) -> bytes:
+    """A body waits in `folder` until it is whole, so that many slow senders cannot fill the memory.
+
+    With no folder, none of it reaches a disk.
+    """
     too_large = Refusal(413, f"The message is larger than {most_bytes:,} bytes.")
-    if int(request.headers.get("Content-Length", 0)) > most_bytes:
+    if (length := int(request.headers.get("Content-Length", 0))) > most_bytes:
         raise too_large
-    with SpooledTemporaryFile(_PIECE_BYTES, dir=str(folder)) as file:
+    with BytesIO() if folder is None else SpooledTemporaryFile(_PIECE_BYTES, dir=str(folder)) as file:
         clock = asyncio.get_running_loop().time
         try:
             started = clock()
-            async with asyncio.timeout(_STALL_SECONDS) as stall:
+            async with asyncio.timeout(connections.STALL_SECONDS) as stall:
                 async for piece in request.stream():
                     if file.tell() + len(piece) > most_bytes:
                         raise too_large
                     file.write(piece)
-                    stall.reschedule(min(clock(), started + file.tell() / _LEAST_BYTES_A_SECOND) + _STALL_SECONDS)
+                    if not piece or file.tell() == length:
+                        continue
+                    stall.reschedule(
+                        min(clock(), started + file.tell() / _LEAST_BYTES_A_SECOND) + connections.STALL_SECONDS
+                    )
         except (TimeoutError, ClientDisconnect) as error:
             raise Refusal(408, "The message stopped short.") from error
         file.seek(0)

@@ -1,12 +1,10 @@
-"""What serving and asking share: the community's token, and the peers that the owner names."""
+"""Bearer tokens."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from hushrec.data.output import Place
 from hushrec.errors import InputError
-from hushrec.peers.addresses import origin
 
 
 def read_token(path: Place | None) -> str | None:
@@ -18,9 +16,5 @@ def read_token(path: Place | None) -> str | None:
     except OSError as error:
         raise InputError(f"Cannot read the token in {path}: {error.strerror}.") from error
     if not re.fullmatch(r"[!-~]{16,256}", token):
-        raise InputError(f"{path} must hold the community's token: 16 to 256 ASCII characters, with no spaces.")
+        raise InputError(f"{path} must hold the token: 16 to 256 ASCII characters, with no spaces.")
     return token
-
-
-def given_peers(urls: str | Sequence[str]) -> list[str]:
-    return [origin(url) for url in ([urls] if isinstance(urls, str) else urls)]

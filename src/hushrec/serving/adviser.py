@@ -1,0 +1,158 @@
+"""One model's answers."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import accumulate, chain, product
+
+import numpy as np
+
+from hushrec.data.runs import Runs
+from hushrec.models import ranking
+from hushrec.models.model import Model
+from hushrec.privacy.statement import UNIT
+from hushrec.serving import messages
+from hushrec.serving.batching import Batcher
+from hushrec.serving.histories import Own, Reader
+from hushrec.serving.messages import Item, Predict, Predictions, Recommend, Scored, Scores
+from hushrec.serving.search import TitleIndex
+from hushrec.web.calling import Refusal
+
+# A request past these gets a thread, so that it holds up no others.
+_LIGHT_ITEMS, _LIGHT_LENGTH, _LIGHT_REASONS = 2500, 100, 20_000
+
+Wish = tuple[Recommend, Own, list[int]]  # with the items to leave out
+Question = tuple[Predict, Own, list[int]]  # with the items to score
+
+
+class Adviser:
+    def __init__(self, model: Model) -> None:
+        self._model, self._scorer, self._reader = model, model.scorer, Reader(model)
+        self._ids, titles = self._reader.ids, model.catalogue.titles
+        self._titles: list[str | None] = [None] * len(self._ids) if titles is None else titles.to_list()
+        self._predictor = Batcher(self._predictions)
+        self._listers = {
+            alike: Batcher(partial(self._lists, model.ranker)) for alike in product((False, True), repeat=2)
+        }
+
+    def warm(self) -> None:
+        """Compile and index now, so that no caller waits for it."""
+        history: list[messages.Event | messages.Id] = [*self._ids[:2], "?"]
+        own = self._reader.own(wish := Recommend(history=history, explain=True))
+        self._lists(self._model.ranker, [(wish, own, [])])
+        self._predictions([(Predict(history=history, items=["?"]), own, [len(self._ids)])])
+
+    async def recommend(self, asked: Recommend) -> Scores:
+        own, barred = self._reader.own(asked), self._reader.known(asked.exclude) if asked.exclude else []
+        if self._lacks_ratings(own):
+            own.notes.append("The history has no ratings, which this model needs, so these are the popular items.")
+        wish, length = (asked, own, barred), len(own.items)
+        is_heavy = length > _LIGHT_ITEMS or asked.n > _LIGHT_LENGTH or asked.explain * length * asked.n > _LIGHT_REASONS
+        if is_heavy or asked.attributes or asked.only is not None:
+            return (await asyncio.to_thread(lambda: self._lists(self._ranker(asked, own), [wish])))[0]
+        return await self._listers[asked.allow_seen, asked.explain](wish)
+
+    async def predict(self, asked: Predict) -> Predictions:
+        own, items = self._reader.own(asked), self._reader.positions(asked.items)
+        if self._lacks_ratings(own):
+            raise Refusal(422, "The history has no ratings, and predictions start from a person's ratings.")
+        if not self._scorer.predicts_ratings:
+            own.notes.append(f"This {self._scorer.name} model gives scores for ranking, not ratings.")
+        if len(own.items) + len(items) > _LIGHT_ITEMS or asked.attributes:
+            return (await asyncio.to_thread(self._predictions, [(asked, own, items)]))[0]
+        return await self._predictor((asked, own, items))
+
+    async def similar(self, asked: messages.Similar) -> Scores:
+        if not (positions := self._reader.known([asked.item])):
+            raise Refusal(404, "The model has no such item.")
+        items, scores, is_known = ranking.most_alike(self._scorer, positions[0], asked.n)
+        notes = [] if is_known else ["The model knows of no items like this one, so these are the popular items."]
+        return Scores(self._scored(items.tolist(), scores.tolist(), asked.titles), notes)
+
+    async def search(self, asked: messages.Search) -> messages.Found:
+        found = await asyncio.to_thread(lambda: self._title_index.find(asked.query, asked.n))
+        return messages.Found([Item(self._ids[item], self._titles[item]) for item in found])
+
+    def privacy(self) -> messages.Privacy:
+        model, statement = self._model, self._model.privacy
+        return messages.Privacy(
+            model=self._scorer.name,
+            private=statement.private,
+            unit=UNIT,
+            trust=statement.trust,
+            epsilon=statement.epsilon if statement.private else str(math.inf),
+            delta=statement.delta,
+            statement=str(statement),
+            clauses=statement.clauses(),
+            item_count=len(self._ids),
+            has_titles=model.catalogue.titles is not None,
+            predicts_ratings=self._scorer.predicts_ratings,
+            reads_order=self._scorer.reads_order,
+            scale=model.scale,
+        )
+
+    @cached_property
+    def _title_index(self) -> TitleIndex:
+        return TitleIndex(self._model)
+
+    def _lacks_ratings(self, own: Own) -> bool:
+        return self._scorer.predicts_ratings and bool(own.items) and bool(np.isnan(own.ratings).all())
+
+    def _ranker(self, asked: Recommend, own: Own) -> ranking.Ranker:
+        if asked.only is None:
+            return self._model.ranker
+        allowed = np.zeros(len(self._ids), np.bool_)
+        allowed[self._reader.known(asked.only)] = True
+        if asked.only and not allowed.any():
+            own.notes.append("The model knows none of the items in `only`. Are their ids written alike?")
+        return ranking.Ranker(self._scorer, allowed)
+
+    def _lists(self, ranker: ranking.Ranker, wishes: Sequence[Wish]) -> list[Scores]:
+        """They agree on `allow_seen` and `explain`, and one with attributes comes alone."""
+        asks, owns, barred = zip(*wishes, strict=True)
+        first, n = asks[0], max(asked.n for asked in asks)
+        block = self._reader.described(self._reader.block(owns), first)
+        ranked = ranker.top(block, n, first.allow_seen, _runs(barred))
+        answers = [
+            Scores(self._scored(items[: asked.n], scores, asked.titles), own.notes)
+            for asked, own, items, scores in zip(asks, owns, ranked.items.tolist(), ranked.scores.tolist(), strict=True)
+        ]
+        if first.explain:
+            reasons = ranking.reasons(self._scorer, block, ranked.tastes, ranked.items).tolist()
+            for asked, answer, own_reasons in zip(asks, answers, reasons, strict=True):
+                for entry, items in zip(answer.items, own_reasons, strict=False):
+                    entry.because = [
+                        Item(self._ids[i], self._titles[i] if asked.titles else None) for i in items if i >= 0
+                    ]
+        return answers
+
+    def _predictions(self, questions: Sequence[Question]) -> list[Predictions]:
+        asks, owns, items = zip(*questions, strict=True)
+        block, pairs, end = self._reader.described(self._reader.block(owns), asks[0]), _runs(items), len(self._ids)
+        found = ranking.pair_scores(self._scorer, block, pairs.owners(), np.minimum(pairs.values, end))
+        scores = iter(self._model.on_scale(found).tolist())
+        return [
+            Predictions(
+                [
+                    messages.Predicted(
+                        str(item).strip(), next(scores), self._titles[at] if asked.titles and at < end else None
+                    )
+                    for item, at in zip(asked.items, positions, strict=True)
+                ],
+                own.notes,
+            )
+            for asked, own, positions in questions
+        ]
+
+    def _scored(self, items: list[int], scores: list[float], titles: bool) -> list[Scored]:
+        return [
+            Scored(self._ids[item], score, self._titles[item] if titles else None)
+            for item, score in zip(items, scores, strict=False)
+            if item >= 0
+        ]
+
+
+def _runs(lists: Sequence[list[int]]) -> Runs:
+    starts = np.array([0, *accumulate(map(len, lists))], np.int64)
+    return Runs(starts, np.fromiter(chain.from_iterable(lists), np.int32, starts[-1]))

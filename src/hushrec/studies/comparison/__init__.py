@@ -1,0 +1,1 @@
+"""`hushrec compare`: what privacy costs on one log, and where the budget is best spent."""

@@ -1,0 +1,174 @@
+"""Which models and trust settings are compared, and the `train` command of each."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hushrec import defaults
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.columns import ROLES
+from hushrec.data.log import Log
+from hushrec.data.tables import is_path
+from hushrec.errors import InputError
+from hushrec.models.bloom import Bloom
+from hushrec.models.deep import Deep
+from hushrec.models.likes import least_possible_like
+from hushrec.models.registry import MODELS, model_named
+from hushrec.models.scorer import Scorer
+from hushrec.recipe import Recipe
+
+TRUSTS = ("central", "federated", "local")
+LARGE_ROWS = 5_000_000
+_SLOW_WHEN_LARGE = ("als", "bloom", "latent")
+_FEDERATION = ("mergers", "colluders", "dropout")
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """`options` are `train`'s. One that `borrows` has the log's own items in place of a public list."""
+
+    recipe: Recipe
+    options: dict[str, Any]
+    borrows: bool
+
+    @property
+    def kind(self) -> type[Scorer]:
+        return self.recipe.kind
+
+    @property
+    def spent_on(self) -> str:
+        if self.kind.generates:
+            return "generator"
+        return "data" if self.kind.randomises else "sketch" if self.kind is Bloom else "training"
+
+    def facts(self) -> dict[str, Any]:
+        items = "borrowed" if self.borrows else "private" if self.recipe.catalogue is None else "given"
+        return {"model": self.kind.name, "trust": self.recipe.trust, "spent_on": self.spent_on, "items": items}
+
+
+class Field:
+    """Every model runs under the first trust, and the `lead` model under the others too. `slow` runs every pairing.
+
+    `given` has `train`'s other options. The lead's are checked at once, so bad ones are refused before the log is read.
+    """
+
+    def __init__(self, model: Names, trust: Names, split: str | None, slow: bool, given: Mapping[str, Any]) -> None:
+        self._named, self._trusts = _names("--model", model, MODELS), _names("--trust", trust, TRUSTS) or list(TRUSTS)
+        self._slow, self._given = slow, {name: value for name, value in given.items() if value is not None}
+        self._of_ratings = self._learns_ratings()
+        self.split = split or ("next" if any(self._kind(name).reads_order for name in self._named) else "person")
+        usual = "mf" if self._of_ratings else "markov" if self.split == "next" else "topn"
+        first = next((name for name in self._named if not self._kind(name).generates), usual)
+        self._models = list(dict.fromkeys([first, *(self._named or MODELS)]))
+        self._check_all_are_used()
+        self.lead = self._entry(first, self._trusts[0])
+        self.left_out: list[dict[str, str]] = []
+
+    def entries(self, log: Log) -> list[Entry]:
+        found, items = [self.lead], self.lead.recipe.catalogue
+        if self._given.get("items") is None:  # a hybrid's features may have listed them
+            items = None
+        pairings = [(name, trust) for trust in self._trusts for name in self._models]
+        for name, trust in pairings[1:]:
+            is_home, kind = trust == self._trusts[0], self._kind(name)
+            if not (is_home or self._slow or name == self._models[0]) or kind.predicts_ratings != self._of_ratings:
+                continue
+            if (reason := self._reason_against(name, trust, log)) is None:
+                borrows = items is None and (trust != "central" or kind.randomises)
+                try:
+                    found.append(self._entry(name, trust, log.commonest() if borrows else items, borrows=borrows))
+                except InputError as error:
+                    if self._own_options(name, trust) or (is_home and name in self._named):
+                        raise
+                    reason = str(error)
+            if reason is not None and (is_home or not self._slow or name == self._models[0]):
+                self.left_out.append({"model": name, "trust": trust, "reason": reason})
+        if (
+            self.lead.recipe.catalogue is None
+        ):  # so that the trusts meet on equal terms, and to show what a list is worth
+            found.append(self._entry(self._models[0], "central", log.commonest(), borrows=True))
+        return found
+
+    def command(self, entry: Entry, epsilon: float, sources: Mapping[str, Any]) -> str:
+        """`sources` has the log as `data`, and `people`, `columns` and `ledger`."""
+        columns = sources["columns"]
+        if isinstance(columns, Mapping):
+            columns = [columns.get(role, "") for role in ROLES]
+        options = {"epsilon": epsilon} | entry.options | {"ledger": sources["ledger"]}
+        options["columns"] = columns if columns is None or isinstance(columns, str) else ",".join(map(str, columns))
+        options["people"] = sources["people"] if entry.kind.reads_attributes else None
+        usual = {"trust": defaults.TRUST, "delta": defaults.DELTA, "encoding": defaults.ENCODING}
+        words = ["hushrec", "train", *_words("data", sources["data"]), "-o", "model.safetensors"]
+        for name, value in options.items():
+            if value is not None and not (name in usual and value == usual[name]):
+                words += [f"--{name.replace('_', '-')}", *_words(name, value)]
+        return shlex.join(words)
+
+    def _learns_ratings(self) -> bool:
+        if "scale" not in self._given or "min_rating" in self._given:
+            return False
+        kinds = [model_named(name, has_scale=True) for name in self._named]
+        lists, ratings = ([kind.name for kind in kinds if kind.predicts_ratings == each] for each in (False, True))
+        if lists and "mf" in ratings:
+            raise InputError(f"mf predicts ratings and {lists[0]} makes lists. Compare each kind in a run of its own.")
+        return not lists
+
+    def _kind(self, name: str) -> type[Scorer]:
+        return model_named(name, has_scale=self._of_ratings)
+
+    def _check_all_are_used(self) -> None:
+        if "mf" in self._named and not self._of_ratings:
+            raise InputError("mf predicts ratings, so it needs --scale, and no --min-rating.")
+        if "bits" in self._given and ("bloom" not in self._models or self._of_ratings):
+            raise InputError("--bits goes with bloom, which is not among these models.")
+        if "item_features" in self._given and "hybrid" not in self._models:
+            raise InputError("--item-features goes with hybrid, which is not among these models.")
+        if self._given.keys() & _FEDERATION and "federated" not in self._trusts:
+            raise InputError("--mergers, --colluders and --dropout go with federated, which is not in --trust.")
+
+    def _reason_against(self, name: str, trust: str, log: Log) -> str | None:
+        kind = self._kind(name)
+        if trust in kind.refusals:
+            return f"Not possible: {kind.refusals[trust]}"
+        if name in self._named or name == self._models[0] or self._own_options(name, "central"):
+            return None
+        if kind.reads_order and self.split == "person":
+            return "For the next item: --split next compares the models on that."
+        if not self._slow and (issubclass(kind, Deep) or (len(log) > LARGE_ROWS and name in _SLOW_WHEN_LARGE)):
+            return "Slow: add --slow, or choose by --model."
+        return None
+
+    def _own_options(self, name: str, trust: str) -> dict[str, Any]:
+        own = {"bloom": ("bits",), "hybrid": ("item_features",)}.get(name, ()) + _FEDERATION * (trust == "federated")
+        return {option: self._given[option] for option in own if option in self._given}
+
+    def _entry(self, name: str, trust: str, items: Catalogue | None = None, *, borrows: bool = False) -> Entry:
+        """`items` spares reading the list again."""
+        shared = ("delta", "items", "scale", "unrated", "min_rating", "encoding")
+        options: dict[str, Any] = {"model": name, "trust": trust}
+        options |= {key: self._given[key] for key in shared if key in self._given}
+        if "scale" in options and model_named(name, has_scale=True) is not self._kind(name):
+            options["min_rating"] = least_possible_like(options.pop("scale"), options.get("min_rating"))
+        options |= self._own_options(name, trust)
+        run_with: dict[str, Any] = options if items is None else options | {"items": items.ids}
+        return Entry(Recipe.on_one_machine(epsilon=1, **run_with), options, borrows)
+
+
+def _names(option: str, given: Names, among: Sequence[str]) -> list[str]:
+    names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given or ())]
+    for name in names:
+        if name not in among:
+            raise InputError(f"{option} takes some of {', '.join(among)}, separated by commas, and not {name!r}.")
+    return list(dict.fromkeys(names))
+
+
+def _words(name: str, value: Any) -> list[str]:
+    """What was given as a table has its option's name in capitals."""
+    if name in ("data", "items", "item_features", "people", "ledger"):
+        path = os.fspath(value) if is_path(value) else name.upper()
+        return [os.path.join(os.curdir, path) if path.startswith("-") else path]
+    return [each if isinstance(each, str) else f"{each:.15g}" for each in (value if name == "scale" else [value])]

@@ -1,0 +1,114 @@
+"""Whom privacy costs most: people by the length of their history or by their attributes, and items by popularity."""
+
+import logging
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data.people import Attributes
+from hushrec.evaluation.bench import Bench
+from hushrec.studies.comparison.field import Entry
+from hushrec.studies.comparison.trials import Trials
+
+LEAST_PEOPLE = 20  # scored, in a group that is shown by itself
+_SHARES_OF_ROWS = (1 / 3, 2 / 3, 0.9)
+_MOST_COLUMNS, _MOST_CODES, _SMALLEST_SHOWN = 12, 30, 3
+_notes = logging.getLogger("hushrec")
+
+
+class Group(NamedTuple):
+    """`rows` marks its hidden rows."""
+
+    kind: str
+    name: str
+    rows: NDArray[np.bool_]
+
+
+def groups_of(bench: Bench, attributes: Attributes | None) -> list[Group]:
+    found = [*_by_length(bench), *_by_popularity(bench), *(_by_attributes(bench, attributes) if attributes else ())]
+    return [group for group in found if group.rows.any()]
+
+
+def who_pays(trials: Trials, entry: Entry, groups: list[Group]) -> list[dict[str, Any]]:
+    """`cost` is how much worse a figure is than the same model's with no privacy, as a share of that."""
+    bench, rows = trials.bench, []
+    if (reference := trials.without_privacy(entry)) is None:
+        return []
+    for group in groups:
+        top, private = reference.estimate(group.rows).value, []
+        for epsilon in trials.epsilons:
+            if (tally := trials.tallies.get((entry, epsilon))) is not None:
+                value, error = tally.estimate(group.rows)
+                cost = (value / top - 1) * (-1 if bench.figure == "recall" else 1) if top else None
+                private.append({"epsilon": epsilon, bench.figure: value, "error": error, "cost": cost})
+        rows.append(
+            {
+                "by": group.kind,
+                "group": group.name,
+                "people": len(np.unique(bench.owners[group.rows])),
+                "baseline": trials.plain.estimate(group.rows).value,
+                "no_privacy": top,
+                "private": private,
+            }
+        )
+    return rows
+
+
+def _by_length(bench: Bench) -> Iterator[Group]:
+    history = bench.parts.history
+    lengths = np.diff(history.histories(history.items).starts)
+    for low, high, within in _quarters(lengths, bench.scored):
+        yield Group("history", f"histories of {_span(low, high)} item{'s' * (high != 1)}", within[bench.owners])
+
+
+def _by_popularity(bench: Bench) -> Iterator[Group]:
+    train = bench.parts.train
+    counts = np.bincount(train.histories(train.items).items, minlength=len(train.items))
+    ranks = np.argsort(order := np.argsort(-counts, kind="stable"))[bench.items]
+    cuts = np.searchsorted(np.cumsum(counts[order]), np.multiply(_SHARES_OF_ROWS, counts.sum())) + 1
+    for first, last in pairwise(np.unique([0, *cuts, len(counts)]).tolist()):
+        name = "the top" if not first else "the rarest" if last == len(counts) else "the next"
+        yield Group(
+            "item", f"{name} {last - first:,} item{'s' * (last - first > 1)}", (first <= ranks) & (ranks < last)
+        )
+
+
+def _by_attributes(bench: Bench, attributes: Attributes) -> Iterator[Group]:
+    people = attributes.places_in(bench.parts.test.users, bench.parts.test.origin.name)
+    if len(attributes.labels) > _MOST_COLUMNS:
+        _notes.warning("Groups are made from the first %d attributes in %s.", _MOST_COLUMNS, attributes.name)
+    for label, parts in zip(attributes.labels[:_MOST_COLUMNS], attributes.parts, strict=False):
+        parts = parts.with_columns(person=people[attributes.owners[parts["row"].to_numpy()]])
+        parts = parts.filter(pl.col("person") >= 0)
+        for name, members in _groups_in(parts.filter(bench.scored[parts["person"].to_numpy()])):
+            yield Group("attribute", f"{label}: {name}", np.isin(bench.owners, members))
+
+
+def _groups_in(parts: pl.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Bands of a quantity; or else the largest group, the smallest few that can be measured, and the smaller ones."""
+    if parts["number"].n_unique() > _MOST_CODES and not parts["number"].has_nulls():
+        for low, high, within in _quarters(parts["number"].to_numpy(), slice(None)):
+            yield _span(low, high), parts["person"].to_numpy()[within]
+        return
+    groups = parts.group_by(text=pl.col("text").str.replace(r"^(-?\d+)\.0+$", "$1")).agg(pl.col("person").unique())
+    groups = groups.with_columns(size=pl.col("person").list.len()).sort("size", "text", descending=[True, False])
+    shown, small = (groups.filter(each) for each in (pl.col("size") >= LEAST_PEOPLE, pl.col("size") < LEAST_PEOPLE))
+    for text, members, _ in pl.concat([shown.head(1), shown.slice(1).tail(_SMALLEST_SHOWN)]).iter_rows():
+        yield text, np.array(members)
+    if len(shown) and small["size"].sum() >= LEAST_PEOPLE:
+        yield f"{len(small):,} small groups together", small["person"].explode().to_numpy()
+
+
+def _quarters(values: np.ndarray, among: NDArray[np.bool_] | slice) -> Iterator[tuple[float, float, NDArray[np.bool_]]]:
+    bands = np.searchsorted(np.quantile(values[among], (0.25, 0.5, 0.75), method="lower"), values)
+    for band in np.unique(bands[among]):
+        own = values[among][bands[among] == band]
+        yield own.min().item(), own.max().item(), bands == band
+
+
+def _span(low: float, high: float) -> str:
+    return f"{low:,.10g}" if low == high else f"{low:,.10g} to {high:,.10g}"

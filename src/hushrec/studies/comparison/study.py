@@ -1,0 +1,193 @@
+"""Compare models, trust settings and budgets on one log."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hushrec import defaults
+from hushrec.attacks.confidence import most_accuracy, most_found
+from hushrec.data.columns import Columns
+from hushrec.data.output import Place, check_writable, replacing
+from hushrec.data.people import read_attributes
+from hushrec.data.tables import Source, is_path
+from hushrec.errors import InputError
+from hushrec.evaluation.bench import Bench
+from hushrec.evaluation.splits import split_log
+from hushrec.models.model import check_length
+from hushrec.options import check_whole
+from hushrec.privacy.accounting import Cost, check_epsilon
+from hushrec.reports.sections import as_text
+from hushrec.studies.comparison import report
+from hushrec.studies.comparison.advice import Recommendation, advise
+from hushrec.studies.comparison.field import LARGE_ROWS, Field, Names
+from hushrec.studies.comparison.payers import LEAST_PEOPLE, groups_of, who_pays
+from hushrec.studies.comparison.trials import Trials
+
+MOST_EPSILONS, MOST_RUNS = 12, 100
+NOTE = (
+    f"{defaults.RAW_FIGURES} Choosing a model or a budget by them is a use of the data too, which no ledger counts and"
+    " the model's guarantee does not cover."
+)
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`figure` names the main one in each row of `results`, `baselines` and `who_pays`: recall or rmse."""
+
+    recommendation: Recommendation
+    figure: str
+    n: int | None
+    split: str
+    epsilons: list[float]
+    delta: float
+    people: int
+    people_training: int
+    people_scored: int
+    baselines: dict[str, dict[str, Any]]
+    results: Rows
+    who_pays: Rows
+    odds: Rows
+    not_run: Rows
+    failures: Rows
+    interrupted: bool
+    note: str = NOTE
+
+    def __str__(self) -> str:
+        return as_text(report.sections(self), self.note)
+
+
+def compare(
+    data: Source,
+    *,
+    output: Place | None = None,
+    epsilons: str | float | Iterable[float] = defaults.COMPARED_EPSILONS,
+    model: Names = None,
+    trust: Names = None,
+    slow: bool = False,
+    runs: int | None = None,
+    split: str | None = None,
+    n: int = defaults.EVALUATED_LENGTH,
+    allow_seen: bool = False,
+    people: Source = None,
+    delta: float = defaults.DELTA,
+    items: Source = None,
+    scale: tuple[float, float] | None = None,
+    unrated: float | None = None,
+    min_rating: float | None = None,
+    bits: int | None = None,
+    item_features: Source = None,
+    mergers: int | None = None,
+    colluders: int | None = None,
+    dropout: float | None = None,
+    columns: Columns = None,
+    encoding: str = defaults.ENCODING,
+    ledger: Place | None = None,
+) -> Comparison:
+    """Train on part of the log and score on the rest. No model leaves, so nothing is charged. `output` is a page.
+
+    `ledger` only goes into the recommended command. If it is interrupted, the page has the runs that had finished.
+    """
+    declared = {"delta": delta, "items": items, "scale": scale, "unrated": unrated, "min_rating": min_rating}
+    own = {"bits": bits, "item_features": item_features, "mergers": mergers, "colluders": colluders, "dropout": dropout}
+    budgets, field = (
+        _checked_epsilons(epsilons),
+        Field(model, trust, split, slow, declared | own | {"encoding": encoding}),
+    )
+    check_length(n)
+    check_whole("--runs", 1 if runs is None else runs, MOST_RUNS)
+    if output is not None:
+        check_writable(output, filter(is_path, (data, people, items, item_features)))
+    log = field.lead.recipe.read(data, None, columns, encoding)
+    attributes = None if people is None else read_attributes(people, encoding, log.person_header)
+    entries = field.entries(log)
+    if attributes is not None and any(entry.kind.reads_attributes for entry in entries):
+        log = log.with_people(attributes.people())
+    bench = Bench.suiting(field.lead.recipe, split_log(log, field.split), n, allow_seen=allow_seen)
+    if bench.scored.sum() < LEAST_PEOPLE:
+        raise InputError(f"Under {LEAST_PEOPLE} people would be scored, which is too few to compare anything by.")
+    groups, trials, interrupted = groups_of(bench, attributes), Trials(bench, entries, budgets), False
+    try:
+        trials.run(runs or defaults.COMPARED_RUNS - (len(log) > LARGE_ROWS))
+    except KeyboardInterrupt:
+        if output is None or not trials.tallies:
+            raise
+        interrupted = True
+
+    length = n if bench.figure == "recall" else None
+    command = partial(field.command, sources={"data": data, "people": people, "columns": columns, "ledger": ledger})
+    recommendation, chosen = advise(trials, report.title_of(length), command)
+    result = Comparison(
+        recommendation=recommendation,
+        figure=bench.figure,
+        n=length,
+        split=field.split,
+        epsilons=budgets,
+        delta=delta,
+        people=len(log.users),
+        people_training=int(np.count_nonzero(np.diff(bench.parts.train.rows.starts))),
+        people_scored=int(bench.scored.sum()),
+        baselines=_baselines(trials),
+        results=_results(trials),
+        who_pays=[] if chosen is None else who_pays(trials, chosen, groups),
+        odds=[_odds(epsilon, delta or defaults.DELTA) for epsilon in budgets],
+        not_run=list(field.left_out),
+        failures=trials.failures,
+        interrupted=interrupted,
+    )
+    if output is not None:
+        with replacing(output) as file:
+            file.write(report.report(result, log.origin.name if is_path(data) else "this log").encode())
+    if interrupted:
+        raise KeyboardInterrupt
+    return result
+
+
+def _checked_epsilons(given: str | float | Iterable[float]) -> list[float]:
+    """Infinity is always run, so it may be listed or not."""
+    try:
+        listed = given.split(",") if isinstance(given, str) else given if isinstance(given, Iterable) else [given]
+        epsilons = sorted({float(each) for each in listed} - {math.inf})
+    except (TypeError, ValueError):
+        epsilons = []
+    if not 1 <= len(epsilons) <= MOST_EPSILONS:
+        raise InputError(f"--epsilons takes 1 to {MOST_EPSILONS} numbers, as in --epsilons 1,2,5,10, not {given!r}.")
+    for epsilon in epsilons:
+        check_epsilon(epsilon)
+    return epsilons
+
+
+def _baselines(trials: Trials) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {name: tally.figures() for name, tally in trials.baselines.items()}
+    if (best := trials.best_without_privacy()) is not None:
+        found["no_privacy"] = {"model": best.kind.name} | trials.tallies[best, math.inf].figures()
+    return found
+
+
+def _results(trials: Trials) -> Rows:
+    rows = []
+    for entry in trials.entries:
+        for epsilon in (*trials.epsilons, math.inf):
+            if (tally := trials.tallies.get((entry, epsilon))) is not None:
+                needed = (
+                    entry.recipe.at(epsilon).people_needed
+                    if entry.recipe.is_randomised and epsilon < math.inf
+                    else None
+                )
+                more = {"kept": trials.kept(tally), "people_needed": needed and round(needed)}
+                rows.append(entry.facts() | {"epsilon": epsilon, "runs": len(tally)} | tally.figures() | more)
+    return rows
+
+
+def _odds(epsilon: float, delta: float) -> dict[str, Any]:
+    costs = {"sums": Cost.gaussian(epsilon, delta), "randomised": Cost.pure(epsilon)}
+    limits = {
+        name: {"right": most_accuracy(cost), "found": most_found(cost, report.FALSE_ALARMS)}
+        for name, cost in costs.items()
+    }
+    return {"epsilon": epsilon, "factor": math.exp(epsilon) if epsilon < 700 else math.inf} | limits
