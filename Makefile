@@ -6,12 +6,12 @@ SHARED ?= ../shared
 WITH_DEADLINES := $(wildcard tests/federated/test_*client.py tests/federated/test_*deployment.py) \
 	tests/federated/test_pollster.py tests/federated/test_resuming.py tests/peer/test_network.py
 
-.PHONY: demo test benchmark accuracy choices deep federated risk audit synth pins
+.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving browser pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
 
-test: .venv/has-test
+test: .venv/has-test browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -44,6 +44,18 @@ audit: .venv/has-test
 
 synth: .venv/has-benchmark
 	$(BIN)/python benchmarks/synth.py $(SHARED)/tasks.py $(OPTIONS)
+
+compare: .venv/has-test
+	$(BIN)/python benchmarks/compare.py $(SHARED)/data/raw $(OPTIONS)
+
+# It needs wrk on the PATH.
+serving: .venv/has-benchmark
+	$(BIN)/python benchmarks/serving.py $(SHARED)/data/raw
+
+# The pages' tests need Chromium, and are skipped without it. Root on Debian gets it here.
+browser:
+	if ! command -v chromium && command -v apt-get && [ "$$(id -u)" = 0 ]; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; fi
 
 # Pin the newest versions that fit pyproject.toml.
 pins:

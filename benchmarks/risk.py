@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from metering import metered
+from tables import heading, row
 
 import hushrec
 from hushrec.peers.obfuscation import decoys, obfuscate
@@ -23,16 +24,6 @@ SETS = {
     "goodreads-5pct/interactions.parquet": ((1, 5), 0),
 }
 RUNS = 3
-
-
-def heading(*titles):
-    print(f"\n| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
-
-
-def row(*cells):
-    print(
-        f"| {' | '.join(f'{c:.0%}' if isinstance(c, float) else '' if c is None else c for c in cells)} |", flush=True
-    )
 
 
 def setting(result, known, days):

@@ -14,25 +14,46 @@ from hushrec.web import connections, listening
 from hushrec.web.calling import read_answer, trusting
 
 
-@pytest.mark.parametrize(
-    "start", [b"", b"PUT / HTTP/1.1\r\nHo", b"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nabc"]
-)
-def test_a_request_that_stalls_is_cut_off(tmp_path, monkeypatch, start):
-    monkeypatch.setattr(connections, "STALL_SECONDS", 0.2)
+@pytest.fixture
+def connection(tmp_path):
+    """To a party that echoes what is put."""
     listener, done = listening.Listener(tmp_path, "127.0.0.1", 0, None, None, None), threading.Event()
 
     async def echo(request):
         return listening.answer(await listening.body_of(request, 100, tmp_path))
 
-    serving = in_background(listener.serve, [Route("/", echo, methods=["PUT"])], lambda: asyncio.to_thread(done.wait))
-    try:
+    def connect():
         plain = socket.create_connection(("127.0.0.1", httpx.URL(listener.url).port), timeout=60)
-        with trusting(listener.certificate).wrap_socket(plain, server_hostname="127.0.0.1") as connection:
-            connection.sendall(start)
-            assert connection.makefile("rb").read()[:12] == (b"HTTP/1.1 408" if start.endswith(b"abc") else b"")
-    finally:
-        done.set()
-        serving.result()
+        return trusting(listener.certificate).wrap_socket(plain, server_hostname="127.0.0.1")
+
+    serving = in_background(listener.serve, [Route("/", echo, methods=["PUT"])], lambda: asyncio.to_thread(done.wait))
+    yield connect
+    done.set()
+    serving.result()
+
+
+@pytest.mark.parametrize("cut", [20, 80, 1000])
+@pytest.mark.parametrize(
+    "body", [b"Content-Length: 3\r\n\r\nabc", b"Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\n\r\n"]
+)
+def test_an_offer_of_http_2_is_passed_over(connection, body, cut):
+    sent = b"PUT / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n" + body
+    sent += b"PUT / HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 3\r\n\r\nxyz"
+    with connection() as opened:
+        for part in filter(None, (sent[:cut], sent[cut:])):
+            opened.sendall(part)
+        answers = opened.makefile("rb").read().split(b"HTTP/1.1 200 OK")
+    assert [answer[-3:] for answer in answers] == [b"", b"abc", b"xyz"]
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"PUT / HTTP/1.1\r\nHo", b"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nabc"]
+)
+def test_a_request_that_stalls_is_cut_off(connection, monkeypatch, start):
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.2)
+    with connection() as opened:
+        opened.sendall(start)
+        assert opened.makefile("rb").read()[:12] == (b"HTTP/1.1 408" if start.endswith(b"abc") else b"")
 
 
 @pytest.mark.parametrize(

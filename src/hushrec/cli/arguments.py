@@ -64,7 +64,7 @@ def build_parser() -> ArgumentParser:
 
     serve = command("serve", "answer apps over HTTP, with a page to try it; keeps no history", takes_model=True)
     add_address(serve, defaults.SERVICE_PORT)
-    serve.add_argument("--workers", type=int, default=1, metavar="N", help="processes, at most one a core (default: 1)")
+    serve.add_argument("--workers", type=int, default=1, metavar="N", help="processes; each uses one core (default: 1)")
     serve.add_argument("--token-file", metavar="FILE", help="holds a bearer token that callers must send")
     serve.add_argument("--tls-cert", metavar="FILE", help="a certificate chain in PEM, for HTTPS")
     serve.add_argument("--tls-key", metavar="FILE", help="its key")
@@ -81,6 +81,7 @@ def build_parser() -> ArgumentParser:
     evaluate = command("evaluate", "measure what privacy costs on your data; not private, and not charged")
     add_training(evaluate)
     add_scoring(evaluate)
+    add_length(evaluate, defaults.EVALUATED_LENGTH)
     evaluate.add_argument("--ledger", help=SUPPRESS)  # so that a `train` command can be reused as it is
     add_json(evaluate)
 

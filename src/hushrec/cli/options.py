@@ -108,7 +108,6 @@ def add_scoring(parser: ArgumentParser) -> None:
         " order), or the latest fifth of the rows",
     )
     add_allow_seen(parser)
-    add_length(parser, defaults.EVALUATED_LENGTH)
 
 
 def add_reading(parser: ArgumentParser) -> None:

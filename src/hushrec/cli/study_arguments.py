@@ -41,6 +41,7 @@ def add_compare(parser: ArgumentParser) -> None:
     add("--people", metavar="FILE", help="people's attributes, for the cost to each group, and for hybrid")
     add_declarations(parser, "the public list of items; without it the log's own stands in where one is needed")
     add_scoring(parser)
+    add("-n", type=int, help=f"items in a list (default: {defaults.EVALUATED_LENGTH}, or a tenth of a small catalogue)")
     add_bits(parser)
     add_item_features(parser)
     add_mergers(parser)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hushrec import defaults
 from hushrec.data.histories import Histories
+from hushrec.data.log import Log
 from hushrec.errors import InputError
 from hushrec.evaluation.metrics import credits, ranking_metrics, rating_metrics, recalls
 from hushrec.evaluation.splits import Split
@@ -63,6 +65,11 @@ class Bench(ABC):
 
     @abstractmethod
     def baselines(self) -> dict[str, Result]: ...
+
+
+def usual_length(log: Log) -> int:
+    """Of a list to score. One that held most of a small catalogue would find everything, whatever the model."""
+    return int(np.clip(len(log.items) // 10, 1, defaults.EVALUATED_LENGTH))
 
 
 class _Lists(Bench):

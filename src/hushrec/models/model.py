@@ -19,6 +19,7 @@ from hushrec.data.columns import Columns
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log, read_history
 from hushrec.data.people import People, read_people
+from hushrec.data.runs import Runs
 from hushrec.data.tables import Source
 from hushrec.defaults import ENCODING, LIST_LENGTH
 from hushrec.errors import InputError
@@ -229,6 +230,9 @@ class Model:
         """The log as this model's scorer reads it."""
         return log.whole_histories(self.catalogue, self.unrated, in_order=self.scorer.reads_order)
 
+    def knows_any(self, traits: Runs) -> bool:
+        return bool(np.isin(traits.values, self.scorer.arrays["traits"]).any())
+
     def _people(self, source: Source, log: Log, encoding: str) -> People:
         if not self.scorer.reads_attributes:
             raise InputError(f"--people goes with a hybrid model, and this one is {self.scorer.name}.")
@@ -236,7 +240,7 @@ class Model:
         own = people.traits_of(log.users, lone=log.is_one_person)
         if len(log.users) and not len(own.values):
             _notes.warning(people.mismatch(log.users, log.origin.name))
-        elif len(log.users) and not np.isin(own.values, self.scorer.arrays["traits"]).any():
+        elif len(log.users) and not self.knows_any(own):
             _notes.warning(
                 "The model knows none of these people's attributes in %s. Are its columns named as in training?",
                 people.name,

@@ -73,12 +73,16 @@ def dot_chart(rows: Sequence[str], x_label: str, series: Mapping[str, tuple[Sequ
         )
         for (name, (x, *_)), marker in zip(others, "Dx", strict=False):
             (handles[name],) = axes.plot(x, places, linestyle="", color=_GREY, marker=marker, markerfacecolor="white")
-        axes.set_yticks(
-            places, [row if len(row) <= _LABEL_LETTERS else f"{row[: _LABEL_LETTERS - 1]}…" for row in rows]
-        )
+        axes.set_yticks(places, [_label(row) for row in rows])
         axes.set(xlabel=x_label, ylim=(len(rows) - 0.5, -0.5))
         axes.grid(color=_GRID)
         return _finished(figure, handles)
+
+
+def _label(text: str) -> str:
+    """SVG cannot hold control characters."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= _LABEL_LETTERS else f"{text[: _LABEL_LETTERS - 1]}…"
 
 
 def _look(number: int) -> dict[str, Any]:

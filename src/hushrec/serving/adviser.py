@@ -37,14 +37,15 @@ class Adviser:
         }
 
     def warm(self) -> None:
-        """Compile and index now, so that no caller waits for it."""
+        """Compile now, so that no caller waits for it."""
         history: list[messages.Event | messages.Id] = [*self._ids[:2], "?"]
         own = self._reader.own(wish := Recommend(history=history, explain=True))
         self._lists(self._model.ranker, [(wish, own, [])])
         self._predictions([(Predict(history=history, items=["?"]), own, [len(self._ids)])])
 
     async def recommend(self, asked: Recommend) -> Scores:
-        own, barred = self._reader.own(asked), self._reader.known(asked.exclude) if asked.exclude else []
+        own = self._reader.own(asked)
+        barred = self._reader.known(asked.exclude, "exclude", own.notes) if asked.exclude else []
         if self._lacks_ratings(own):
             own.notes.append("The history has no ratings, which this model needs, so these are the popular items.")
         wish, length = (asked, own, barred), len(own.items)
@@ -54,7 +55,7 @@ class Adviser:
         return await self._listers[asked.allow_seen, asked.explain](wish)
 
     async def predict(self, asked: Predict) -> Predictions:
-        own, items = self._reader.own(asked), self._reader.positions(asked.items)
+        own, items = self._reader.own(asked), self._reader.positions(asked.items, "items")
         if self._lacks_ratings(own):
             raise Refusal(422, "The history has no ratings, and predictions start from a person's ratings.")
         if not self._scorer.predicts_ratings:
@@ -64,7 +65,7 @@ class Adviser:
         return await self._predictor((asked, own, items))
 
     async def similar(self, asked: messages.Similar) -> Scores:
-        if not (positions := self._reader.known([asked.item])):
+        if not (positions := self._reader.known([asked.item], "item", [])):
             raise Refusal(404, "The model has no such item.")
         items, scores, is_known = ranking.most_alike(self._scorer, positions[0], asked.n)
         notes = [] if is_known else ["The model knows of no items like this one, so these are the popular items."]
@@ -84,12 +85,12 @@ class Adviser:
             epsilon=statement.epsilon if statement.private else str(math.inf),
             delta=statement.delta,
             statement=str(statement),
-            clauses=statement.clauses(),
+            clauses=[messages.Clause(*clause) for clause in statement.clauses()],
             item_count=len(self._ids),
             has_titles=model.catalogue.titles is not None,
             predicts_ratings=self._scorer.predicts_ratings,
             reads_order=self._scorer.reads_order,
-            scale=model.scale,
+            scale=None if model.scale is None else list(model.scale),
         )
 
     @cached_property
@@ -103,16 +104,14 @@ class Adviser:
         if asked.only is None:
             return self._model.ranker
         allowed = np.zeros(len(self._ids), np.bool_)
-        allowed[self._reader.known(asked.only)] = True
-        if asked.only and not allowed.any():
-            own.notes.append("The model knows none of the items in `only`. Are their ids written alike?")
+        allowed[self._reader.known(asked.only, "only", own.notes)] = True
         return ranking.Ranker(self._scorer, allowed)
 
     def _lists(self, ranker: ranking.Ranker, wishes: Sequence[Wish]) -> list[Scores]:
         """They agree on `allow_seen` and `explain`, and one with attributes comes alone."""
         asks, owns, barred = zip(*wishes, strict=True)
         first, n = asks[0], max(asked.n for asked in asks)
-        block = self._reader.described(self._reader.block(owns), first)
+        block = self._reader.described(self._reader.block(owns), first, owns[0].notes)
         ranked = ranker.top(block, n, first.allow_seen, _runs(barred))
         answers = [
             Scores(self._scored(items[: asked.n], scores, asked.titles), own.notes)
@@ -129,7 +128,8 @@ class Adviser:
 
     def _predictions(self, questions: Sequence[Question]) -> list[Predictions]:
         asks, owns, items = zip(*questions, strict=True)
-        block, pairs, end = self._reader.described(self._reader.block(owns), asks[0]), _runs(items), len(self._ids)
+        block = self._reader.described(self._reader.block(owns), asks[0], owns[0].notes)
+        pairs, end = _runs(items), len(self._ids)
         found = ranking.pair_scores(self._scorer, block, pairs.owners(), np.minimum(pairs.values, end))
         scores = iter(self._model.on_scale(found).tolist())
         return [

@@ -100,6 +100,11 @@ class Found(Struct):
     items: list[Item]
 
 
+class Clause(Struct):
+    label: str
+    text: str
+
+
 class Privacy(Struct):
     """`statement` is the text that `hushrec inspect` prints, and `clauses` are its labelled parts."""
 
@@ -110,12 +115,12 @@ class Privacy(Struct):
     epsilon: Annotated[float | str, Meta(description='A number, or "inf".')]
     delta: float
     statement: str
-    clauses: list[tuple[str, str]]
+    clauses: list[Clause]
     item_count: int
     has_titles: bool
     predicts_ratings: bool
     reads_order: bool
-    scale: tuple[float, float] | None
+    scale: Annotated[list[float] | None, Meta(description="The lowest rating and the highest.")]
 
 
 class Health(Struct):

@@ -2,7 +2,7 @@
 const SHOWN = 6, LISTED = 10, TYPING_MS = 120;
 const $ = (id) => document.getElementById(id);
 const nameOf = (entry) => entry.title || entry.item;
-let token = null, model = null, picks = [], found = [], searching = Promise.resolve(), typing = null;
+let token = null, model = null, picks = [], typing = null, entered = Promise.resolve();
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -10,32 +10,35 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-function complain(text) {
-  $("problem").textContent = text;
-  $("problem").hidden = !text;
+const problems = new Map();
+function complain(topic, text) {
+  problems.set(topic, text);
+  $("problem").textContent = [...new Set(problems.values())].filter(Boolean).join(" ");
+  $("problem").hidden = !$("problem").textContent;
 }
 
-// The answer; or null, if it failed or a later call to the same path has overtaken it.
+// The answer; or null if it failed; or undefined if a later call on the same topic has overtaken it.
 const latest = new Map();
-async function call(path, body) {
+async function call(path, body, topic = path) {
   const ticket = {};
-  latest.set(path, ticket);
+  latest.set(topic, ticket);
   let response = null, answer = null;
   try {
     const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
     response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
     answer = await response.json();
   } catch {
-    response = null;
+    // With no answer, the lines below say so.
   }
-  if (latest.get(path) !== ticket) return null;
+  if (latest.get(topic) !== ticket) return undefined;
   if (response?.status === 401) {
-    complain(token ? "That is not the token." : "");
+    complain("privacy", token ? "That is not the token." : "");
     $("door").hidden = false;
     $("app").hidden = true;
     $("token").focus();
   } else {
-    complain(!response ? "The service does not answer. Is it still running?" : response.ok ? "" : answer.error);
+    const failure = response ? `The service failed, with status ${response.status}.` : "The service does not answer. Is it still running?";
+    complain(path, response?.ok && answer ? "" : answer?.error ?? failure);
   }
   return response?.ok ? answer : null;
 }
@@ -50,15 +53,16 @@ async function describe() {
   $("not-private").hidden = model.private;
   $("query-label").textContent = model.has_titles ? "Search titles" : "Search ids (this model has no titles)";
   $("picks-title").textContent = model.reads_order ? "Your picks, oldest first" : "Your picks";
-  $("clauses").replaceChildren(...model.clauses.flatMap(([label, text]) => [element("dt", {}, label), element("dd", {}, text)]));
+  $("clauses").replaceChildren(...model.clauses.flatMap(({ label, text }) => [element("dt", {}, label), element("dd", {}, text)]));
   return true;
 }
 
 async function search() {
-  typing = null;
+  clearTimeout(typing);
   const query = $("query").value, answer = await call("search", { query, n: Math.min(SHOWN + picks.length, 1000) });
+  if (answer === null) $("found").replaceChildren();
   if (!answer) return;
-  found = answer.items.filter((entry) => !isPicked(entry)).slice(0, SHOWN);
+  const found = answer.items.filter((entry) => !isPicked(entry)).slice(0, SHOWN);
   const none = answer.items.length ? "You have picked all that match." : "Nothing matches.";
   $("found-status").textContent = !found.length ? none : query.trim() ? "Enter adds the first." : "Or start from these:";
   replace($("found"), found.map((entry) => {
@@ -71,6 +75,7 @@ async function search() {
 async function recommend() {
   const history = picks.map(({ item, rating }) => (model.predicts_ratings ? { item, rating: rating ?? model.scale[1] } : { item }));
   const answer = await call("recommend", { history, n: LISTED, explain: true, titles: true });
+  if (answer === null) for (const id of ["advice", "advice-status"]) $(id).replaceChildren();
   if (!answer) return;
   const from = picks.length ? `From your ${picks.length > 1 ? `${picks.length} picks` : "pick"}.` : "With no picks, these are the popular ones.";
   $("advice-status").textContent = answer.items.length ? [from, ...(answer.notes ?? [])].join(" ") : "No items are left to recommend.";
@@ -99,6 +104,15 @@ function pick(entry) {
   if (!isPicked(entry)) change([...picks, { item: entry.item, title: entry.title }]);
 }
 
+// By that query's own answer, since the list on show may be that of an earlier one.
+async function pickFirst(query) {
+  const answer = await call("search", { query, n: Math.min(picks.length + 1, 1000) }, "enter");
+  const first = answer?.items.find((entry) => !isPicked(entry));
+  if (first) return pick(first);
+  $("query").value ||= query;
+  if (answer) search();
+}
+
 function ratingOf(entry) {
   const [low, high] = model.scale, span = high - low;
   const steps = Number.isInteger(span) && span <= 10 ? span : Number.isInteger(2 * span) && span <= 5 ? 2 * span : 10;
@@ -122,24 +136,21 @@ async function change(next) {
   $("door").hidden = true;
   $("app").hidden = false;
   if (wasShut) $("query").focus();
-  searching = search();
+  search();
   recommend();
 }
 
 $("query").oninput = () => {
   clearTimeout(typing);
-  typing = setTimeout(() => (searching = search()), TYPING_MS);
+  typing = setTimeout(search, TYPING_MS);
 };
-$("query").onkeydown = async (event) => {
+$("query").onkeydown = (event) => {
   if (event.key === "ArrowDown") {
     event.preventDefault();
     $("found").querySelector("button")?.focus();
   } else if (event.key === "Enter" && !event.isComposing && $("query").value.trim()) {
-    clearTimeout(typing);
-    await (typing === null ? searching : search());
-    if (!found.length) return;
+    entered = entered.then(pickFirst.bind(null, $("query").value));
     $("query").value = "";
-    pick(found[0]);
   }
 };
 $("found").onkeydown = (event) => {

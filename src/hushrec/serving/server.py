@@ -1,11 +1,7 @@
 """Run the service, in this process or in several."""
 
-import gc
 import logging
-import multiprocessing
-import os
 import signal
-import socket
 import sys
 import threading
 from collections.abc import Iterator
@@ -13,32 +9,29 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import ModuleType
 
 import uvicorn
-from starlette.applications import Starlette
 from threadpoolctl import threadpool_limits
-from uvicorn.supervisors import Multiprocess
 
 from hushrec import defaults
 from hushrec.data.output import Place
-from hushrec.errors import InputError, NetworkError
+from hushrec.errors import InputError
 from hushrec.models.model import Model
 from hushrec.options import check_whole
 from hushrec.privacy.statement import NOT_PRIVATE
 from hushrec.serving.editions import Editions
 from hushrec.serving.metrics import Metrics
 from hushrec.serving.service import Service
-from hushrec.threads import in_background
+from hushrec.serving.workers import supervise, worker
 from hushrec.web.calling import LOOPBACK, checked_url
 from hushrec.web.listening import Tls, address, open_port, settings
 from hushrec.web.tokens import read_token
 
 MOST_WORKERS = 64
 MOST_CONNECTIONS = 2000  # of each worker
+_MOST_FILES = 10_000
 _GRACE_SECONDS = 10
 _HUNG_SECONDS = 120  # a worker's first start may have to compile
-_SHARED_COUNTS = "PROMETHEUS_MULTIPROC_DIR"
 _notes = logging.getLogger("hushrec")
 
 
@@ -81,51 +74,29 @@ def serve(
             timeout_graceful_shutdown=_GRACE_SECONDS,
             timeout_worker_healthcheck=_HUNG_SECONDS,
         )
+        _allow_connections()
         if workers == 1:
             with threadpool_limits(1, "blas"):
-                uvicorn.Server(configured(_application(editions, None, token))).run([opened])
+                uvicorn.Server(configured(Service(editions, Metrics(editions, None), token).application())).run(
+                    [opened]
+                )
         else:
-            del editions
-            _supervise(
-                configured(partial(_worker, path, folder, token, _notes.getEffectiveLevel()), factory=True),
-                opened,
-                folder,
+            application = partial(
+                worker, path, folder, editions.current.model.privacy.private, token, _notes.getEffectiveLevel()
             )
+            del editions
+            supervise(configured(application, factory=True), opened, folder)
 
 
-def _application(editions: Editions, shared: Path | None, token: str | None) -> Starlette:
-    application = Service(editions, Metrics(editions, shared), token).application()
-    gc.collect()
-    gc.freeze()  # a full collection would hold up requests for tens of milliseconds
-    return application
+def _allow_connections() -> None:
+    """A usual limit on open files, 1,024, would be met before the one on connections."""
+    if sys.platform != "win32":
+        import resource
 
-
-def _supervise(config: uvicorn.Config, opened: socket.socket, folder: Path) -> None:
-    """A spawned worker runs its parent's script again, which may train and so spend. Here it finds none."""
-    script, outer = sys.modules["__main__"], dict(os.environ)
-    sys.modules["__main__"], os.environ[_SHARED_COUNTS] = ModuleType("__main__"), str(folder)
-    try:
-        (supervisor := Multiprocess(config, [opened])).run()
-    finally:
-        sys.modules["__main__"] = script
-        del os.environ[_SHARED_COUNTS]
-        os.environ.update(outer)
-    if any(worker.exitcode == uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes):
-        raise NetworkError("A worker could not start.")
-
-
-def _worker(path: Path, folder: Path, token: str | None, level: int) -> Starlette:
-    _notes.addHandler(logging.StreamHandler())
-    _notes.setLevel(level)
-    threadpool_limits(1, "blas")
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    in_background(parent.join).add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGTERM))  # leave no orphans
-    try:
-        return _application(Editions(path, folder), folder, token)
-    except (InputError, OSError) as error:
-        _notes.error("%s", error)
-        sys.exit(uvicorn.config.STARTUP_FAILURE)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(_MOST_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextmanager
@@ -138,6 +109,8 @@ def _ending_on_signals() -> Iterator[None]:
         number: handler for number in signal.valid_signals() if (handler := signal.getsignal(number)) is not None
     }
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if sys.platform != "win32" and handlers.get(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """The routes of `hushrec serve`, as one worker's application."""
 
 import asyncio
+import gc
 import logging
 import time
 import traceback
@@ -124,6 +125,8 @@ class Service:
 
     @asynccontextmanager
     async def _following(self, _: Starlette) -> AsyncIterator[None]:
+        gc.collect()
+        gc.freeze()  # a full collection would hold up requests for tens of milliseconds
         following = asyncio.create_task(self._editions.follow(self._metrics.count_reload))
         yield
         following.cancel()

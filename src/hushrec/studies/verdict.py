@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hushrec import defaults
 from hushrec.data.log import Log
 from hushrec.errors import InputError
-from hushrec.evaluation.bench import BASELINES, Bench
+from hushrec.evaluation.bench import BASELINES, Bench, usual_length
 from hushrec.evaluation.splits import by_person
 from hushrec.fitting import fit
 from hushrec.progress import Progress, muted
@@ -40,7 +39,7 @@ class Verdict:
 
 def judge(recipe: Recipe, log: Log) -> Verdict:
     """The split is not `evaluate`'s, which is left as a second opinion."""
-    name, n = recipe.kind.name, int(np.clip(len(log.items) // 10, 1, defaults.EVALUATED_LENGTH))
+    name, n = recipe.kind.name, usual_length(log)
     try:
         bench = Bench.suiting(recipe, by_person(log, seed=1), n)
     except InputError:

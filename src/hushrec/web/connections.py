@@ -1,11 +1,14 @@
 """One HTTP connection, with the limits that Uvicorn's own lacks."""
 
 import asyncio
+from itertools import chain
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 30
 MOST_HEADER_BYTES = 2**16
+_TOO_LONG = f"The headers are larger than {MOST_HEADER_BYTES:,} bytes."
 
 
 class Connection(HttpToolsProtocol):
@@ -22,10 +25,40 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
         self._undigested += len(data)
-        super().data_received(data)
+        try:
+            while data:
+                data = self._parsed(data)
+        except httptools.HttpParserError:
+            self.send_400_response(_TOO_LONG if self._undigested > MOST_HEADER_BYTES else "The request is not HTTP.")
         if self._undigested > MOST_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers are larger than {MOST_HEADER_BYTES:,} bytes.")
+            self.send_400_response(_TOO_LONG)
+
+    def _parsed(self, data: bytes) -> bytes:
+        """Returns what is left to parse.
+
+        Some clients offer an upgrade to HTTP/2, at which the parser drops the body. So it starts again without that.
+        """
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            kept = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+            if len(kept) == len(self.headers):
+                raise httptools.HttpParserError from offer
+            first = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+            self.parser = httptools.HttpRequestParser(self)
+            return b"".join([first, *kept, b"\r\n", data[offer.args[0] :]])
+        return b""
+
+    def on_headers_complete(self) -> None:
+        if (
+            self._undigested > MOST_HEADER_BYTES
+            and len(self.url) + sum(map(len, chain(*self.headers))) > MOST_HEADER_BYTES
+        ):
+            raise OverflowError
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._undigested = 0
@@ -33,7 +66,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._undigested = 0
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def _check(self, answered_before: object) -> None:
         if self.cycle is not None and not self.cycle.response_complete:

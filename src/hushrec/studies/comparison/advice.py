@@ -1,6 +1,5 @@
 """Which model and epsilon to train with, and why."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,13 +9,14 @@ from hushrec.studies.comparison.field import Entry
 from hushrec.studies.comparison.tallies import Tally
 from hushrec.studies.comparison.trials import Trials
 
-OF_THE_GAIN, _OF_POPULARITY = 2 / 3, 0.9
+_ENOUGH, _USEFUL = 2 / 3, 0.2  # of the gain
+_OF_POPULARITY = 0.9
 _LOOSE = 10
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """It is `personal` if it clearly beats the plain baseline. Only `text` is there if no run finished."""
+    """It is `personal` if it keeps a useful part of the gain. It names no model if none is worth its budget."""
 
     text: str
     model: str | None = None
@@ -28,36 +28,34 @@ class Recommendation:
 
 
 def advise(trials: Trials, title: str, command: Callable[[Entry, float], str]) -> tuple[Recommendation, Entry | None]:
-    """The least epsilon that keeps most of the gain. `title` is that of the main figure."""
-    lead, baseline = trials.entries[0], BASELINES[trials.bench.plain]
+    """The least epsilon that keeps most of the gain, and the entry to study further. `title` is the main figure's."""
+    lead = trials.entries[0]
     if not (best := _best_at_each(trials, lead)):
         return Recommendation("No run finished that `train` could repeat, so there is nothing to recommend."), None
     tallies = {epsilon: trials.tallies[entry, epsilon] for epsilon, entry in best.items()}
-    personal = [epsilon for epsilon, tally in tallies.items() if tally.clearly_beats(trials.plain)]
-    if personal:
-        enough = [epsilon for epsilon in personal if (trials.kept(tallies[epsilon]) or 0) >= OF_THE_GAIN]
-        epsilon = enough[0] if enough else _least_as_good({each: tallies[each] for each in personal})
+    kept = {epsilon: own.value for epsilon, tally in tallies.items() if (own := trials.kept(tally)) is not None}
+    useful = {e: own for e, own in tallies.items() if own.clearly_beats(trials.plain) and kept.get(e, 1) >= _USEFUL}
+    if useful:
+        epsilon = next((each for each in useful if kept.get(each, 0) >= _ENOUGH), None) or _least_as_good(useful)
         entry, tally = best[epsilon], tallies[epsilon]
-        text = f"Train {entry.kind.name} at epsilon {epsilon:g}. {_worth(trials, tally, title)}"
-        reasons = [_why(trials, best, epsilon, is_enough=bool(enough))]
+        text = f"Train {entry.kind.name} at epsilon {epsilon:g}. Its {_worth(trials, tally, title)}"
+        reasons = [_why(trials, kept, epsilon)]
+        reasons += [f"There {entry.kind.name} does clearly better than {lead.kind.name}."] * (entry is not lead)
+    elif (popular := _near_popularity(trials)) is not None:
+        entry, epsilon = popular
+        tally = trials.tallies[popular]
+        text = f"Train {entry.kind.name} at epsilon {epsilon:g}, the least that comes near popularity."
+        reasons = [f"Its {_worth(trials, tally, title)}", _why_not_personal(trials)]
     else:
-        entry, epsilon, is_near = _impersonal(trials, best)
-        top, tally = trials.best_without_privacy(), trials.tallies[entry, epsilon]
-        could = top is None or trials.tallies[top, math.inf].clearly_beats(trials.plain)
-        text = (
-            f"At these budgets no model clearly beats {baseline}: there are too few people."
-            if could
-            else f"Even with no privacy, no model clearly beats {baseline} on this log."
-        )
-        choice = f"{entry.kind.name} at epsilon {epsilon:g}"
-        text += f" So spend little, and train {choice}." if is_near else f" If you must train now, take {choice}."
-        reasons = [_worth(trials, tally, title)]
-    if entry is not lead and personal:
-        reasons.append(f"At that epsilon, {entry.kind.name} does clearly better than {lead.kind.name}.")
+        epsilon = max(tallies, key=lambda each: tallies[each].merit)
+        worth = _worth(trials, tallies[epsilon], title)
+        found = f"The best is {best[epsilon].kind.name} at epsilon {epsilon:g}, whose {worth}"
+        reasons = [_why_not_personal(trials), *_worth_of_a_list(trials, tallies[epsilon], epsilon, title), _cures(lead)]
+        return Recommendation(f"Do not train at these budgets. {found}", reasons=tuple(reasons)), best[epsilon]
     reasons += _worth_of_a_list(trials, tally, epsilon, title)
     reasons += [f"An epsilon above {_LOOSE} is a weak guarantee."] * (epsilon > _LOOSE)
-    choose = entry.kind.name, entry.recipe.trust, epsilon, bool(personal), command(entry, epsilon)
-    return Recommendation(text, *choose, tuple(reasons)), entry
+    chosen = entry.kind.name, entry.recipe.trust, epsilon, bool(useful), command(entry, epsilon)
+    return Recommendation(text, *chosen, tuple(reasons)), entry
 
 
 def _candidates(trials: Trials, epsilon: float) -> dict[Entry, Tally]:
@@ -82,41 +80,58 @@ def _least_as_good(tallies: dict[float, Tally]) -> float:
     return next(epsilon for epsilon, tally in tallies.items() if not top.clearly_beats(tally))
 
 
-def _impersonal(trials: Trials, best: dict[float, Entry]) -> tuple[Entry, float, bool]:
-    """The entry, its epsilon, and whether it comes near popularity."""
-    if (popular := next((entry for entry in trials.entries if entry.kind is Popular), None)) is not None:
-        best = _best_at_each(trials, popular)
-    tallies = {epsilon: trials.tallies[entry, epsilon] for epsilon, entry in best.items()}
-    near = [epsilon for epsilon, tally in tallies.items() if tally.merit >= _OF_POPULARITY * trials.plain.merit > 0]
-    epsilon = near[0] if near else _least_as_good(tallies)
-    return best[epsilon], epsilon, bool(near)
+def _near_popularity(trials: Trials) -> tuple[Entry, float] | None:
+    usual = next((entry for entry in trials.entries if entry.kind is Popular), trials.entries[0])
+    found = ((entry, epsilon) for epsilon, entry in _best_at_each(trials, usual).items())
+    return next((job for job in found if trials.tallies[job].merit >= _OF_POPULARITY * trials.plain.merit > 0), None)
 
 
 def _worth(trials: Trials, tally: Tally, title: str) -> str:
-    top, kept = trials.best_without_privacy(), trials.kept(tally)
-    text = f"Its {title} is {tally.estimate().value:.3f}, against {trials.plain.estimate().value:.3f} for"
+    text = f"{title} is {tally.estimate().value:.3f}, against {trials.plain.estimate().value:.3f} for"
     text += f" {BASELINES[trials.bench.plain]}"
-    text += "." if top is None else f" and {trials.tallies[top, math.inf].estimate().value:.3f} with no privacy."
-    return (
-        text
-        if kept is None or kept <= 0
-        else f"{text} So it keeps {min(kept, 1):.0%} of the gain from one to the other."
-    )
+    text += "." if trials.top is None else f" and {trials.top.estimate().value:.3f} with no privacy."
+    if (kept := trials.kept(tally)) is not None and kept.value >= 0.005:
+        text += f" So it keeps {min(kept.value, 1):.0%} of the gain from one to the other."
+    if (means := trials.baselines["popularity"]) is not trials.plain and means.merit > tally.merit:
+        text += f" Each item's mean rating does better, at {means.estimate().value:.3f}, but is not private."
+    return text
 
 
-def _why(trials: Trials, best: dict[float, Entry], chosen: float, *, is_enough: bool) -> str:
-    if not is_enough:
-        text = "No epsilon tried is shown to keep two thirds of the gain, and no larger one does clearly better."
+def _why(trials: Trials, kept: dict[float, float], chosen: float) -> str:
+    if kept.get(chosen, 0) < _ENOUGH:
+        text = "No epsilon tried is shown to keep two thirds of the gain"
+        text += "." if chosen == trials.epsilons[-1] else ", and no larger one does clearly better."
     elif chosen == trials.epsilons[0]:
         text = "That is the smallest epsilon tried. A smaller one may do, and --epsilons can try it."
     else:
         text = "That is the smallest epsilon tried that keeps two thirds of the gain."
-    shares = {
-        epsilon: trials.kept(trials.tallies[entry, epsilon]) for epsilon, entry in best.items() if epsilon != chosen
-    }
-    others = [f"{min(max(kept, 0), 1):.0%} at {epsilon:g}" for epsilon, kept in shares.items() if kept is not None]
-    text += f" Other budgets keep {', '.join(others)}." if others else ""
+    if others := [f"{min(share, 1):.0%} at {each:g}" for each, share in kept.items() if each != chosen and share >= 0]:
+        text += f" Other budgets keep {', '.join(others)}."
+    if harmful := [f"{each:g}" for each, share in kept.items() if share < 0]:
+        text += f" At {', '.join(harmful)} it is worse than {BASELINES[trials.bench.plain]}."
     return f"{text} How much privacy is enough is for you to say: see the attacker's odds."
+
+
+def _why_not_personal(trials: Trials) -> str:
+    baseline, top = BASELINES[trials.bench.plain], trials.top
+    if all(entry.kind is Popular or entry.kind.generates for entry in trials.entries):
+        return "No model that gives each person a list of their own was tried."
+    if top is None or top.clearly_beats(trials.plain):
+        text = f"At these budgets, no model tried is shown to keep a fifth of the gain over {baseline}."
+    else:
+        text = f"No model tried is shown to beat {baseline}, even with no privacy."
+    if top is not None and (lead := top.lead_over(trials.plain)).error > max(
+        lead.value / 2, abs(trials.plain.merit) / 10
+    ):
+        text += f" The {trials.bench.scored.sum():,} people scored may be too few to show it."
+    return text
+
+
+def _cures(lead: Entry) -> str:
+    cures = ["more people", "larger --epsilons"]
+    cures += ["a public list of items, as --items"] * (lead.recipe.catalogue is None)
+    cures += ["--trust federated, which needs far fewer people"] * (lead.recipe.trust == "local")
+    return f"What may help: {'; '.join(cures)}."
 
 
 def _worth_of_a_list(trials: Trials, tally: Tally, epsilon: float, title: str) -> list[str]:
@@ -126,6 +141,6 @@ def _worth_of_a_list(trials: Trials, tally: Tally, epsilon: float, title: str) -
     if listed is None or not listed.clearly_beats(tally):
         return []
     return [
-        f"With a public list of items, given as --items, {lead.kind.name} would reach a {title} of about"
-        f" {listed.estimate().value:.3f} for the same epsilon."
+        f"With a public list of items, given as --items, {lead.kind.name} would reach about"
+        f" {listed.estimate().value:.3f} in {title}, for the same epsilon."
     ]

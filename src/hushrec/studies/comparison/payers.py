@@ -1,6 +1,7 @@
 """Whom privacy costs most: people by the length of their history or by their attributes, and items by popularity."""
 
 import logging
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -8,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from hushrec.data.people import Attributes
 from hushrec.evaluation.bench import Bench
 from hushrec.studies.comparison.field import Entry
+from hushrec.studies.comparison.tallies import SURE
 from hushrec.studies.comparison.trials import Trials
 
 LEAST_PEOPLE = 20  # scored, in a group that is shown by itself
 _SHARES_OF_ROWS = (1 / 3, 2 / 3, 0.9)
+_DOUBT = 0.025
 _MOST_COLUMNS, _MOST_CODES, _SMALLEST_SHOWN = 12, 30, 3
 _notes = logging.getLogger("hushrec")
 
@@ -34,28 +38,37 @@ def groups_of(bench: Bench, attributes: Attributes | None) -> list[Group]:
 
 
 def who_pays(trials: Trials, entry: Entry, groups: list[Group]) -> list[dict[str, Any]]:
-    """`cost` is how much worse a figure is than the same model's with no privacy, as a share of that."""
-    bench, rows = trials.bench, []
-    if (reference := trials.without_privacy(entry)) is None:
+    """Everyone together, and then each group. One `pays_more` if chance would not put any of them so far above."""
+    bench, reference = trials.bench, trials.without_privacy(entry)
+    tallies = {each: trials.tallies[entry, each] for each in trials.epsilons if (entry, each) in trials.tallies}
+    if reference is None:
         return []
-    for group in groups:
-        top, private = reference.estimate(group.rows).value, []
-        for epsilon in trials.epsilons:
-            if (tally := trials.tallies.get((entry, epsilon))) is not None:
-                value, error = tally.estimate(group.rows)
-                cost = (value / top - 1) * (-1 if bench.figure == "recall" else 1) if top else None
-                private.append({"epsilon": epsilon, bench.figure: value, "error": error, "cost": cost})
-        rows.append(
-            {
-                "by": group.kind,
-                "group": group.name,
-                "people": len(np.unique(bench.owners[group.rows])),
-                "baseline": trials.plain.estimate(group.rows).value,
-                "no_privacy": top,
-                "private": private,
-            }
+    reach, overall = (
+        -ndtri(_DOUBT / len(groups)) / SURE,
+        {each: own.cost_beside(reference) for each, own in tallies.items()},
+    )
+
+    def at(epsilon: float, rows: NDArray[np.bool_]) -> dict[str, Any]:
+        (value, error), cost = tallies[epsilon].estimate(rows), tallies[epsilon].cost_beside(reference, rows)
+        pays_more = (
+            cost is not None
+            and (usual := overall[epsilon]) is not None
+            and cost.value - usual.value > reach * math.hypot(cost.error, usual.error)
         )
-    return rows
+        costs = {"cost": cost and cost.value, "cost_error": cost and cost.error, "pays_more": bool(pays_more)}
+        return {"epsilon": epsilon, bench.figure: value, "error": error} | costs
+
+    return [
+        {
+            "by": group.kind,
+            "group": group.name,
+            "people": len(np.unique(bench.owners[group.rows])),
+            "baseline": trials.plain.estimate(group.rows).value,
+            "no_privacy": reference.estimate(group.rows).value,
+            "private": [at(epsilon, group.rows) for epsilon in tallies],
+        }
+        for group in (Group("all", "everyone", np.ones(len(bench.owners), np.bool_)), *groups)
+    ]
 
 
 def _by_length(bench: Bench) -> Iterator[Group]:

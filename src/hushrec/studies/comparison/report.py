@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hushrec.models.census import roughly
 from hushrec.reports.sections import Section, percent
+from hushrec.studies.comparison.payers import LEAST_PEOPLE
 
 if TYPE_CHECKING:
     from hushrec.studies.comparison.study import Comparison
@@ -30,6 +31,7 @@ _TRUSTED = {
     "federated": "keeps histories on devices, and trusts that the server and the mergers do not collude",
     "local": "trusts nobody",
 }
+_GROUPINGS = {"history": "length of history", "item": "items' popularity", "attribute": "attributes"}
 _SPLITS = {
     "person": "a fifth of their items, given the rest",
     "next": "their last item, given the earlier ones",
@@ -65,6 +67,8 @@ class _Writer:
         for row in found.results:
             if row["epsilon"] < math.inf:
                 self._series.setdefault((row["model"], row["trust"], row["items"] == "borrowed"), []).append(row)
+        studied = found.studied or {"model": None, "epsilon": found.epsilons[-1]}
+        self._model, self._epsilon = studied["model"], studied["epsilon"]
         self._lead = found.results[0] if found.results else {"model": None, "trust": None}
 
     def accuracy(self) -> Section | None:
@@ -76,12 +80,18 @@ class _Writer:
         }
         if not lines:
             return None
+        runs = max(row["runs"] for row in found.results)
         method = (
-            f"Each model was trained on {found.people_training:,} of the {found.people:,} people, and scored on what"
-            f" was hidden of {found.people_scored:,}: {_SPLITS[found.split]}. Training on all of the log does a little"
-            f" better. Figures are means of up to {max(row['runs'] for row in found.results)} runs, at delta"
-            f" {found.delta:g}. An error bar, or ±, is two standard errors, from both the noise and the choice of"
-            " people. All models are scored on the same people, so a gap between two is surer than their bars suggest."
+            f"Each model was trained on {found.people_training:,} of the {found.people:,} people, at delta"
+            f" {found.delta:g}. It was scored for {found.people_scored:,} people on {_SPLITS[found.split]}. "
+            + (
+                f"Figures are means of up to {runs} runs. An error bar, or ±, is two standard errors, from both the"
+                " noise and the choice of people."
+                if runs > 1
+                else "An error bar, or ±, is two standard errors from the choice of people. With one run of each, it"
+                " leaves out how much the noise differs between runs."
+            )
+            + " All models are scored on the same people, so a gap between two is surer than their bars suggest."
         )
         section = self._curves("Accuracy against epsilon", [method], "model", lines, "each model")
         tops = {row["model"]: self._cell(row) for row in found.results if row["epsilon"] == math.inf}
@@ -93,7 +103,7 @@ class _Writer:
         return section._replace(table=table)
 
     def spending(self) -> Section | None:
-        lines, chosen = {}, self._found.recommendation.model
+        lines, chosen = {}, self._model
         own = [rows for (_, trust, _), rows in self._series.items() if trust == self._lead["trust"]]
         for way in _SPENDING:
             if rivals := [rows for rows in own if rows[0]["spent_on"] == way]:
@@ -104,8 +114,8 @@ class _Writer:
         ways = [rows[0]["spent_on"] for rows in lines.values()]
         text = " ".join(f"Spending on the {way} {_SPENDING[way]}." for way in ways)
         text += f" Here what is trained on it is {self._lead['model']}." * ("generator" in ways)
-        text += " A sketch gives lists, and no ratings." * (self._found.n is None)
-        return self._curves("Where to spend it", [self._ranking(lines), text], "spent on", lines, "each way to spend")
+        text += " There is no sketch here, since a sketch gives only lists." * (self._found.n is None)
+        return self._curves("Where to spend it", [self._shares(lines), text], "spent on", lines, "each way to spend")
 
     def trust(self) -> Section | None:
         own = {trust: rows for (model, trust, _), rows in self._series.items() if model == self._lead["model"]}
@@ -116,10 +126,10 @@ class _Writer:
             f"{t.title()} {_TRUSTED[t]}." for t in _TRUSTED if t in own
         )
         if "local" in own:
-            row = self._at_chosen(own["local"]) or own["local"][-1]
+            row = self._at_studied(own["local"]) or own["local"][-1]
             text += f" At epsilon {row['epsilon']:g} local needs about {roughly(row['people_needed'])} people, and here"
             text += f" {self._found.people_training:,} train."
-        section = self._curves("Whom to trust", [self._ranking(lines), text], "trust", lines, "each trust setting")
+        section = self._curves("Whom to trust", [self._shares(lines), text], "trust", lines, "each trust setting")
         rest = {
             _marked(f"{trust} {model}", rows): rows
             for (model, trust, _), rows in self._series.items()
@@ -128,38 +138,14 @@ class _Writer:
         return section._replace(table=self._table("trust", {**lines, **rest}))
 
     def payers(self) -> Section | None:
-        found, figure, advice = self._found, self._found.figure, self._found.recommendation
-        rows = [(row, own) for row in found.who_pays if (own := self._at_chosen(row["private"]))]
+        rows = [(row, own) for row in self._found.who_pays if (own := self._at_studied(row["private"]))]
         if not rows:
             return None
-        kinds = {"history": "by length of history", "item": "by popularity", "attribute": "by attributes"}
-        dearest = []
-        for kind, words in kinds.items():
-            if (
-                len(
-                    costs := [
-                        (own["cost"], row["group"])
-                        for row, own in rows
-                        if row["by"] == kind and own["cost"] is not None
-                    ]
-                )
-                > 1
-            ):
-                (most, worst), (least, best) = max(costs), min(costs)
-                dearest.append(
-                    f"{words.capitalize()}, it ranges from {_share(least)} ({best}) to {_share(most)} ({worst})."
-                )
-        has_no_attributes = all(row["by"] != "attribute" for row, _ in rows)
-        paragraphs = [
-            f"The cost of privacy is how much worse the {self._title} of {advice.model} is than with none. Take epsilon"
-            f" {advice.epsilon:g}. {' '.join(dearest)}",
-            "Items are grouped by how many people had them in training. A small group's figures are rough: see its"
-            " error bar." + " With --people, groups by attributes are shown too." * has_no_attributes,
-        ]
+        label = f"epsilon {self._epsilon:g}"
         table = [
             {"group": row["group"], "people scored": f"{row['people']:,}", self._plain: f"{row['baseline']:.3f}"}
-            | {"no privacy": f"{row['no_privacy']:.3f}", f"epsilon {advice.epsilon:g}": self._cell(own)}
-            | {f"cost at {each['epsilon']:g}": _share(each["cost"]) for each in row["private"]}
+            | {"no privacy": f"{row['no_privacy']:.3f}", label: self._cell(own)}
+            | {f"cost at {each['epsilon']:g}": _cost(each, with_error=each is own) for each in row["private"]}
             for row, own in rows
         ]
         chart = None
@@ -167,31 +153,60 @@ class _Writer:
             from hushrec.reports.charts import dot_chart
 
             series = {
-                f"{advice.model}, epsilon {advice.epsilon:g}": tuple(
-                    [own[key] for _, own in rows] for key in (figure, "error")
+                f"{self._model}, {label}": tuple(
+                    [own[key] for _, own in rows] for key in (self._found.figure, "error")
                 ),
                 "no privacy": ([row["no_privacy"] for row, _ in rows],),
                 self._plain: ([row["baseline"] for row, _ in rows],),
             }
             chart = dot_chart([row["group"] for row, _ in rows], self._axis, series)
-        return Section("Who pays", paragraphs, chart, f"{self._title} of each group, with privacy and without", table)
+        about = f"{self._title} of each group, with privacy and without"
+        return Section("Who pays", self._who_pays(rows), chart, about, table)
+
+    def _who_pays(self, rows: list[tuple[Row, Row]]) -> list[str]:
+        text = f"The cost of privacy is how much worse the {self._title} of {self._model} is than with none."
+        if overall := _cost(rows[0][1]):
+            text += f" At epsilon {self._epsilon:g} it is {overall} in all."
+        for kind, words in _GROUPINGS.items():
+            group = [(row, own) for row, own in rows if row["by"] == kind]
+            dearer = sorted((each for each in group if each[1]["pays_more"]), key=lambda each: -each[1]["cost"])
+            named = [f"{row['group']} ({_cost(own)})" for row, own in dearer[:3]]
+            text += (
+                f" By {words}, it is clearly higher for {'; '.join(named)}."
+                if named
+                else f" By {words}, no group clearly pays more." * bool(group)
+            )
+        notes = (
+            "Items are grouped by how many people had them in training. Small groups are measured only roughly, so a"
+        )
+        notes += " real difference may not show."
+        if any(own["cost"] is None for _, own in rows):
+            notes += " A cost is blank where next to nothing is found even with no privacy."
+        if all(row["by"] != "attribute" for row, _ in rows):
+            notes += f" With --people, groups by attributes are shown too, if {LEAST_PEOPLE} of a group are scored."
+        return [text, notes]
 
     def odds(self) -> Section:
         paragraphs = [
             "Take an attacker who has the model, knows every other history and the target's too, and has only to tell"
-            " whether the target is in the log. The table has the most that any such attacker can do with one model."
+            " whether the target's was used. The table has the most that any such attacker can do with one model."
             " Real ones do less, and `hushrec audit` tries some.",
-            "The factor bounds how far the model can move their odds. From even odds, they guess right at most so"
-            f" often. If they may wrongly accuse {FALSE_ALARMS:.0%} of outsiders, they find at most that share of"
-            " members. The last two columns are for local runs and perturbed, whose noise is of another kind.",
+            "The factor bounds how far the model can move their odds, apart from a probability of delta. From even"
+            f" odds, they guess right at most so often. If they may be wrong about {FALSE_ALARMS:.0%} of outsiders,"
+            " they find at most that share of members. The last two columns are for local runs and perturbed, which"
+            " have no delta.",
+            "Federated and local runs do not hide from the server who took part. There the attacker has to tell the"
+            " target's history from an empty one, or under local trust from any other.",
         ]
         table = [
             {
                 "epsilon": f"{row['epsilon']:g}",
                 "factor": f"{row['factor']:,.1f}" if row["factor"] < 1e9 else f"e^{row['epsilon']:g}",
+                "right guesses": percent(row["sums"]["right"]),
+                "members found": percent(row["sums"]["found"]),
+                "local: right": percent(row["randomised"]["right"]),
+                "local: found": percent(row["randomised"]["found"]),
             }
-            | {"right guesses": percent(row["sums"]["right"]), "members found": percent(row["sums"]["found"])}
-            | {"local: right": percent(row["randomised"]["right"]), "local: found": percent(row["randomised"]["found"])}
             for row in self._found.odds
         ]
         return Section("An attacker's odds", paragraphs, table=table)
@@ -237,23 +252,21 @@ class _Writer:
             for name, rows in lines.items()
         ]
 
-    def _ranking(self, lines: Lines) -> str:
-        kept = {
-            name: row["kept"]
-            for name, rows in lines.items()
-            if (row := self._at_chosen(rows)) and row["kept"] is not None
-        }
+    def _shares(self, lines: Lines) -> str:
+        rows = {name: row for name, own in lines.items() if (row := self._at_studied(own)) and row["kept"] is not None}
         shares = [
-            f"{f'{min(share, 1):.0%}' if share > 0 else 'none'} for {name.split(':')[0].rstrip('*')}"
-            for name, share in sorted(kept.items(), key=lambda each: -each[1])
+            (f"{row['kept']:.0%} ± {row['kept_error']:.0%}" if row["kept"] > 0 else "none")
+            + f" for {name.split(':')[0].rstrip('*')}"
+            for name, row in rows.items()
         ]
-        if not shares:
-            return ""
-        epsilon = self._found.recommendation.epsilon
-        return f"At epsilon {epsilon:g}, the share of the gain that is kept is {', '.join(shares)}."
+        listed = " and with a public list of items" * all(name.endswith("*") for name in rows)
+        return (
+            f"At epsilon {self._epsilon:g}{listed}, the share of the gain that is kept is {', '.join(shares)}."
+            * bool(rows)
+        )
 
-    def _at_chosen(self, rows: Iterable[Row]) -> Row | None:
-        return next((row for row in rows if row["epsilon"] == self._found.recommendation.epsilon), None)
+    def _at_studied(self, rows: Iterable[Row]) -> Row | None:
+        return next((row for row in rows if row["epsilon"] == self._epsilon), None)
 
     def _cell(self, row: Row) -> str:
         return f"{row[self._found.figure]:.3f} ± {row['error']:.3f}"
@@ -263,5 +276,8 @@ def _marked(name: str, rows: list[Row]) -> str:
     return name + "*" * (rows[0]["items"] == "borrowed")
 
 
-def _share(cost: float | None) -> str:
-    return "" if cost is None else f"{cost:z.1%}" if abs(cost) < 0.1 else f"{cost:.0%}"
+def _cost(row: Row, *, with_error: bool = False) -> str:
+    if row["cost"] is None:
+        return ""
+    shown = "z.1%" if abs(row["cost"]) < 0.1 else ".0%"
+    return f"{row['cost']:{shown}}" + f" ± {row['cost_error']:{shown}}" * with_error

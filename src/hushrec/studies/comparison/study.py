@@ -1,5 +1,6 @@
 """Compare models, trust settings and budgets on one log."""
 
+import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from hushrec.data.output import Place, check_writable, replacing
 from hushrec.data.people import read_attributes
 from hushrec.data.tables import Source, is_path
 from hushrec.errors import InputError
-from hushrec.evaluation.bench import Bench
+from hushrec.evaluation.bench import Bench, usual_length
 from hushrec.evaluation.splits import split_log
 from hushrec.models.model import check_length
 from hushrec.options import check_whole
@@ -32,13 +33,17 @@ NOTE = (
     f"{defaults.RAW_FIGURES} Choosing a model or a budget by them is a use of the data too, which no ledger counts and"
     " the model's guarantee does not cover."
 )
+_notes = logging.getLogger("hushrec")
 
 Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`figure` names the main one in each row of `results`, `baselines` and `who_pays`: recall or rmse."""
+    """`figure` names the main one in each row of `results`, `baselines` and `who_pays`: recall or rmse.
+
+    `studied` has the model of `who_pays`, and the epsilon that the report dwells on.
+    """
 
     recommendation: Recommendation
     figure: str
@@ -49,6 +54,7 @@ class Comparison:
     people: int
     people_training: int
     people_scored: int
+    studied: dict[str, Any] | None
     baselines: dict[str, dict[str, Any]]
     results: Rows
     who_pays: Rows
@@ -72,7 +78,7 @@ def compare(
     slow: bool = False,
     runs: int | None = None,
     split: str | None = None,
-    n: int = defaults.EVALUATED_LENGTH,
+    n: int | None = None,
     allow_seen: bool = False,
     people: Source = None,
     delta: float = defaults.DELTA,
@@ -99,7 +105,7 @@ def compare(
         _checked_epsilons(epsilons),
         Field(model, trust, split, slow, declared | own | {"encoding": encoding}),
     )
-    check_length(n)
+    check_length(1 if n is None else n)
     check_whole("--runs", 1 if runs is None else runs, MOST_RUNS)
     if output is not None:
         check_writable(output, filter(is_path, (data, people, items, item_features)))
@@ -108,6 +114,7 @@ def compare(
     entries = field.entries(log)
     if attributes is not None and any(entry.kind.reads_attributes for entry in entries):
         log = log.with_people(attributes.people())
+    n = n or usual_length(log)
     bench = Bench.suiting(field.lead.recipe, split_log(log, field.split), n, allow_seen=allow_seen)
     if bench.scored.sum() < LEAST_PEOPLE:
         raise InputError(f"Under {LEAST_PEOPLE} people would be scored, which is too few to compare anything by.")
@@ -132,6 +139,9 @@ def compare(
         people=len(log.users),
         people_training=int(np.count_nonzero(np.diff(bench.parts.train.rows.starts))),
         people_scored=int(bench.scored.sum()),
+        studied=None
+        if chosen is None
+        else {"model": chosen.kind.name, "epsilon": recommendation.epsilon or budgets[-1]},
         baselines=_baselines(trials),
         results=_results(trials),
         who_pays=[] if chosen is None else who_pays(trials, chosen, groups),
@@ -144,6 +154,7 @@ def compare(
         with replacing(output) as file:
             file.write(report.report(result, log.origin.name if is_path(data) else "this log").encode())
     if interrupted:
+        _notes.warning("Wrote %s, with the runs that had finished.", output)
         raise KeyboardInterrupt
     return result
 
@@ -158,7 +169,7 @@ def _checked_epsilons(given: str | float | Iterable[float]) -> list[float]:
     if not 1 <= len(epsilons) <= MOST_EPSILONS:
         raise InputError(f"--epsilons takes 1 to {MOST_EPSILONS} numbers, as in --epsilons 1,2,5,10, not {given!r}.")
     for epsilon in epsilons:
-        check_epsilon(epsilon)
+        check_epsilon(epsilon, "--epsilons")
     return epsilons
 
 
@@ -174,12 +185,9 @@ def _results(trials: Trials) -> Rows:
     for entry in trials.entries:
         for epsilon in (*trials.epsilons, math.inf):
             if (tally := trials.tallies.get((entry, epsilon))) is not None:
-                needed = (
-                    entry.recipe.at(epsilon).people_needed
-                    if entry.recipe.is_randomised and epsilon < math.inf
-                    else None
-                )
-                more = {"kept": trials.kept(tally), "people_needed": needed and round(needed)}
+                kept, recipe = trials.kept(tally), entry.recipe.at(epsilon)
+                more = {"kept": kept and kept.value, "kept_error": kept and kept.error}
+                more["people_needed"] = round(recipe.people_needed) if recipe.is_randomised else None
                 rows.append(entry.facts() | {"epsilon": epsilon, "runs": len(tally)} | tally.figures() | more)
     return rows
 

@@ -18,7 +18,7 @@ _ALL = slice(None)
 
 
 class Estimate(NamedTuple):
-    """Of the bench's main figure. `error` is half of an error bar."""
+    """`error` is half of an error bar."""
 
     value: float
     error: float
@@ -43,30 +43,57 @@ class Tally:
         return float(np.mean(self._means))
 
     def figures(self) -> dict[str, float]:
-        means, own = (
-            {name: float(np.mean([run[name] for run in self._runs])) for name in self._runs[0]},
-            self.estimate(),
-        )
-        return means | {self._bench.figure: own.value, "error": own.error}
+        value, error = self.estimate()
+        means = {name: float(np.mean([run[name] for run in self._runs])) for name in self._runs[0]}
+        return means | {self._bench.figure: value, "error": error}
 
     def estimate(self, rows: Rows = _ALL) -> Estimate:
-        """Over some of the hidden rows. The runs' spread is that over all of them."""
-        merits = self._sums / len(self)
-        mean = self._mean(merits, rows)
-        reach = SURE * math.sqrt(self._over_people(merits, rows) + self._over_runs)
+        """The main figure, over some of the hidden rows."""
+        mean = self._mean(merits := self._rows, rows)
+        reach = SURE * math.sqrt(self._over_people(merits, rows) + self._over_runs(rows))
         value = self._bench.figure_of(mean)
         return Estimate(value, abs(self._bench.figure_of(mean - reach) - value))
 
+    def lead_over(self, other: "Tally") -> Estimate:
+        """In merit. They are scored on the same people, so their difference is surer than either."""
+        variance = self._over_people(self._rows - other._rows) + self._over_runs() + other._over_runs()
+        return Estimate(self.merit - other.merit, SURE * math.sqrt(variance))
+
     def clearly_beats(self, other: "Tally") -> bool:
-        """They are scored on the same people, so their difference is surer than either."""
-        gains = self._sums / len(self) - other._sums / len(other)
-        return self.merit - other.merit > SURE * math.sqrt(
-            self._over_people(gains) + self._over_runs + other._over_runs
+        lead = self.lead_over(other)
+        return lead.value > lead.error
+
+    def share_of(self, top: "Tally", floor: "Tally") -> Estimate:
+        """How far its figure is on the way from `floor`'s to `top`'s."""
+        own, low, high = (self._bench.figure_of(each.merit) for each in (self, floor, top))
+        return Estimate(
+            (own - low) / (high - low), self._ratio(self._rows - floor._rows, top._rows - floor._rows).error
         )
 
+    def cost_beside(self, top: "Tally", rows: Rows = _ALL) -> Estimate | None:
+        """How much worse its figure is than `top`'s, as a share of that; unless that cannot be told from zero."""
+        if (reference := top.estimate(rows)).value <= reference.error:
+            return None
+        ratio, reach = self._ratio(self._rows, top._rows, rows)
+        worse, further = self._bench.figure_of(ratio), self._bench.figure_of(ratio + reach)
+        return Estimate(1 - worse if top.merit > 0 else worse - 1, further - worse)
+
     @property
-    def _over_runs(self) -> float:
-        return float(np.var(self._means, ddof=1)) / len(self) if len(self) > 1 else 0.0
+    def _rows(self) -> NDArray[np.float64]:
+        return self._sums / len(self)
+
+    def _over_runs(self, rows: Rows = _ALL) -> float:
+        """A group's spread between runs is taken to be everyone's, in proportion to its mean."""
+        if len(self) < 2 or not self.merit:
+            return 0.0
+        return float(np.var(self._means, ddof=1)) / len(self) * (self._mean(self._rows, rows) / self.merit) ** 2
+
+    def _ratio(self, own: np.ndarray, others: np.ndarray, rows: Rows = _ALL) -> Estimate:
+        """Of two means, with its error to first order."""
+        ratio = self._mean(own, rows) / (whole := self._mean(others, rows))
+        return Estimate(
+            ratio, SURE * math.sqrt(self._over_people(own - ratio * others, rows) + self._over_runs(rows)) / abs(whole)
+        )
 
     def _mean(self, merits: np.ndarray, rows: Rows = _ALL) -> float:
         return float(np.average(merits[rows], weights=self._bench.weights[rows]))

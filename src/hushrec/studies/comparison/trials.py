@@ -12,7 +12,7 @@ from hushrec.fitting import fit
 from hushrec.models.deep import Deep
 from hushrec.progress import Progress, muted
 from hushrec.studies.comparison.field import Entry
-from hushrec.studies.comparison.tallies import Tally
+from hushrec.studies.comparison.tallies import Estimate, Tally
 from hushrec.synthesis.drawing import as_log
 
 _MOST_DEAR_RUNS = 2
@@ -53,16 +53,16 @@ class Trials:
         return max(references, key=lambda entry: self.tallies[entry, math.inf].merit, default=None)
 
     @property
+    def top(self) -> Tally | None:
+        return None if (best := self.best_without_privacy()) is None else self.tallies[best, math.inf]
+
+    @property
     def plain(self) -> Tally:
         return self.baselines[self.bench.plain]
 
-    def kept(self, tally: Tally) -> float | None:
+    def kept(self, tally: Tally) -> Estimate | None:
         """Its share of what the best model with no privacy gains over the plain baseline, if that clearly gains."""
-        best = self.best_without_privacy()
-        if best is None or not (top := self.tallies[best, math.inf]).clearly_beats(self.plain):
-            return None
-        own, low, high = (self.bench.figure_of(each.merit) for each in (tally, self.plain, top))
-        return (own - low) / (high - low)
+        return tally.share_of(self.top, self.plain) if self.top and self.top.clearly_beats(self.plain) else None
 
     def _try(self, entry: Entry, epsilon: float) -> bool:
         try:
