@@ -17,7 +17,8 @@ def pairs(log):
 
 def test_metrics_by_hand():
     wanted = Histories(np.array([0, 1, 5]), np.array([2, 0, 1, 3, 9], np.int32), np.zeros(5, np.float32))
-    found = ranking_metrics(np.array([[5, 2, 7], [3, 5, -1]]), wanted, items=10)
+    found, credits = ranking_metrics(np.array([[5, 2, 7], [3, 5, -1]]), wanted, items=10)
+    assert credits == pytest.approx([1, 0, 0, 1 / 3, 0])
     second = 1 / (1 + 1 / math.log2(3) + 1 / 2)
     assert found == pytest.approx({"recall": (1 + 1 / 3) / 2, "ndcg": (1 / math.log2(3) + second) / 2, "coverage": 0.4})
     assert rating_metrics(np.array([1.0, 5.0]), np.array([4.0, 1.0])) == pytest.approx({"rmse": 12.5**0.5, "mae": 3.5})

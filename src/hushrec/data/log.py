@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,6 @@ from hushrec.errors import InputError
 
 _notes = logging.getLogger("hushrec")
 _LONE_PERSON = "you"
-_MOST_LISTED = 50_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,12 +68,13 @@ class Log:
         return distinct._replace(items=catalogue.positions_or_end(self.items.ids)[distinct.items])
 
     def _distinct(self, unrated: float | None, *, in_order: bool) -> Histories:
-        return events.merged(self.rows, len(self.items), unrated, self.rows_in_order() if in_order else None)
+        return events.merged(self.rows, len(self.items), unrated, self.rows_in_order if in_order else None)
 
-    def commonest(self) -> Catalogue:
+    def commonest(self, most: int = 50_000) -> Catalogue:
         """Its leading items, to stand in for a public list in a measurement. They are not private."""
-        return self.items.take(np.sort(np.argsort(-np.bincount(self.rows.items), kind="stable")[:_MOST_LISTED]))
+        return self.items.take(np.sort(np.argsort(-np.bincount(self.rows.items), kind="stable")[:most]))
 
+    @cached_property
     def rows_in_order(self) -> NDArray[np.int32]:
         """By person, and then by time. Without times, and among equal ones, they keep the source's order."""
         return events.in_order(self.rows, self.source_rows, self.times())

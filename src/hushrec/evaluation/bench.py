@@ -11,7 +11,7 @@ from hushrec import defaults
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.errors import InputError
-from hushrec.evaluation.metrics import credits, ranking_metrics, rating_metrics, recalls
+from hushrec.evaluation.metrics import ranking_metrics, rating_metrics
 from hushrec.evaluation.splits import Split
 from hushrec.fitting import fit
 from hushrec.models import ranking
@@ -91,8 +91,8 @@ class _Lists(Bench):
         histories, ranker = model.histories(self.parts.history).of(self.scored), ranking.Ranker(model.scorer)
         in_log = np.append(self._items.positions(model.catalogue.ids), -1)
         lists = in_log[np.vstack(list(ranker.rank(histories, self._n, lambda r: r.items, allow_seen=self._allow_seen)))]
-        scoring = lists, self._wanted, len(self._items)
-        return Result(ranking_metrics(*scoring), recalls(*scoring), credits(*scoring) / self.weights)
+        figures, credits = ranking_metrics(lists, self._wanted, len(self._items))
+        return Result(figures, np.add.reduceat(credits, self._wanted.starts[:-1]), credits / self.weights)
 
     def baselines(self) -> dict[str, Result]:
         return {"popularity": self.score(fit(replace(self._recipe.without_privacy(), kind=Popular), self.parts.train))}

@@ -34,7 +34,7 @@ def by_person(log: Log, seed: int = 0) -> Split:
 def by_next(log: Log) -> Split:
     """The same people stay out of training, and the last row of each is hidden."""
     new, last = _held_out(log, np.random.default_rng(0)), np.zeros(len(log), np.bool_)
-    last[log.rows_in_order()[log.rows.starts[1:] - 1]] = True
+    last[log.rows_in_order[log.rows.starts[1:] - 1]] = True
     return Split(log.where(~new), log.where(new & ~last), log.where(new & last))
 
 

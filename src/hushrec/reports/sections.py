@@ -42,6 +42,11 @@ def percent(share: float | None) -> str:
     return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
+def figure_text(value: float, beside: float) -> str:
+    """With a place more where it stands `beside` a small figure."""
+    return f"{value:.{4 if beside < 0.1 else 3}f}"
+
+
 def word_columns(table: Table) -> list[bool]:
     """Which are set to the left: the first, and any with words in most of its rows."""
     columns = zip(*(row.values() for row in table), strict=True)

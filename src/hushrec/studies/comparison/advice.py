@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hushrec.evaluation.bench import BASELINES
 from hushrec.models.popular import Popular
+from hushrec.reports.sections import figure_text
 from hushrec.studies.comparison.field import Entry
 from hushrec.studies.comparison.tallies import Tally
 from hushrec.studies.comparison.trials import Trials
@@ -87,13 +88,13 @@ def _near_popularity(trials: Trials) -> tuple[Entry, float] | None:
 
 
 def _worth(trials: Trials, tally: Tally, title: str) -> str:
-    text = f"{title} is {tally.estimate().value:.3f}, against {trials.plain.estimate().value:.3f} for"
+    text = f"{title} is {_shown(trials, tally)}, against {_shown(trials, trials.plain)} for"
     text += f" {BASELINES[trials.bench.plain]}"
-    text += "." if trials.top is None else f" and {trials.top.estimate().value:.3f} with no privacy."
+    text += "." if trials.top is None else f" and {_shown(trials, trials.top)} with no privacy."
     if (kept := trials.kept(tally)) is not None and kept.value >= 0.005:
         text += f" So it keeps {min(kept.value, 1):.0%} of the gain from one to the other."
     if (means := trials.baselines["popularity"]) is not trials.plain and means.merit > tally.merit:
-        text += f" Each item's mean rating does better, at {means.estimate().value:.3f}, but is not private."
+        text += f" Each item's mean rating does better, at {_shown(trials, means)}, but is not private."
     return text
 
 
@@ -142,5 +143,9 @@ def _worth_of_a_list(trials: Trials, tally: Tally, epsilon: float, title: str) -
         return []
     return [
         f"With a public list of items, given as --items, {lead.kind.name} would reach about"
-        f" {listed.estimate().value:.3f} in {title}, for the same epsilon."
+        f" {_shown(trials, listed)} in {title}, for the same epsilon."
     ]
+
+
+def _shown(trials: Trials, tally: Tally) -> str:
+    return figure_text(tally.estimate().value, trials.plain.estimate().value)

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from hushrec import defaults
@@ -21,6 +22,7 @@ from hushrec.recipe import Recipe
 
 TRUSTS = ("central", "federated", "local")
 LARGE_ROWS = 5_000_000
+_MOST_IN_REPORTS = 10_000  # borrowed items; a randomised report costs time for each
 _SLOW_WHEN_LARGE = ("als", "bloom", "latent")
 _FEDERATION = ("mergers", "colluders", "dropout")
 
@@ -69,28 +71,23 @@ class Field:
         self.left_out: list[dict[str, str]] = []
 
     def entries(self, log: Log) -> list[Entry]:
-        found, items = [self.lead], self.lead.recipe.catalogue
-        if self._given.get("items") is None:  # a hybrid's features may have listed them
-            items = None
-        pairings = [(name, trust) for trust in self._trusts for name in self._models]
-        for name, trust in pairings[1:]:
-            is_home, kind = trust == self._trusts[0], self._kind(name)
-            if not (is_home or self._slow or name == self._models[0]) or kind.predicts_ratings != self._of_ratings:
+        found, home, lead = [self.lead], self._trusts[0], self._models[0]
+        for trust, name in list(product(self._trusts, self._models))[1:]:
+            is_expected = trust == home or name == lead
+            if not (is_expected or self._slow) or self._kind(name).predicts_ratings != self._of_ratings:
                 continue
             if (reason := self._reason_against(name, trust, log)) is None:
-                borrows = items is None and (trust != "central" or kind.randomises)
                 try:
-                    found.append(self._entry(name, trust, log.commonest() if borrows else items, borrows=borrows))
+                    found.append(self._entry(name, trust, *self._items_for(name, trust, log)))
                 except InputError as error:
-                    if self._own_options(name, trust) or (is_home and name in self._named):
+                    if self._own_options(name, trust) or (trust == home and name in self._named):
                         raise
                     reason = str(error)
-            if reason is not None and (is_home or not self._slow or name == self._models[0]):
+            if reason is not None and is_expected:
                 self.left_out.append({"model": name, "trust": trust, "reason": reason})
-        if (
-            self.lead.recipe.catalogue is None
-        ):  # so that the trusts meet on equal terms, and to show what a list is worth
-            found.append(self._entry(self._models[0], "central", log.commonest(), borrows=True))
+        if self.lead.recipe.catalogue is None:
+            # So that the trusts meet on equal terms, and to show what a list is worth.
+            found.append(self._entry(lead, "central", log.commonest(), borrows=True))
         return found
 
     def command(self, entry: Entry, epsilon: float, sources: Mapping[str, Any]) -> str:
@@ -142,11 +139,19 @@ class Field:
             return "Slow: add --slow, or choose by --model."
         return None
 
+    def _items_for(self, name: str, trust: str, log: Log) -> tuple[Catalogue | None, bool]:
+        """Its list of items, and whether that is borrowed."""
+        if "items" in self._given:
+            return self.lead.recipe.catalogue, False
+        if trust == "local" or self._kind(name).randomises:
+            return log.commonest(_MOST_IN_REPORTS), True
+        return (None, False) if trust == "central" else (log.commonest(), True)
+
     def _own_options(self, name: str, trust: str) -> dict[str, Any]:
         own = {"bloom": ("bits",), "hybrid": ("item_features",)}.get(name, ()) + _FEDERATION * (trust == "federated")
         return {option: self._given[option] for option in own if option in self._given}
 
-    def _entry(self, name: str, trust: str, items: Catalogue | None = None, *, borrows: bool = False) -> Entry:
+    def _entry(self, name: str, trust: str, items: Catalogue | None = None, borrows: bool = False) -> Entry:
         """`items` spares reading the list again."""
         shared = ("delta", "items", "scale", "unrated", "min_rating", "encoding")
         options: dict[str, Any] = {"model": name, "trust": trust}

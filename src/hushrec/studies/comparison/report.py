@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from hushrec.models.census import roughly
-from hushrec.reports.sections import Section, percent
+from hushrec.reports.sections import Section, figure_text, percent
 from hushrec.studies.comparison.payers import LEAST_PEOPLE
 
 if TYPE_CHECKING:
@@ -143,8 +143,8 @@ class _Writer:
             return None
         label = f"epsilon {self._epsilon:g}"
         table = [
-            {"group": row["group"], "people scored": f"{row['people']:,}", self._plain: f"{row['baseline']:.3f}"}
-            | {"no privacy": f"{row['no_privacy']:.3f}", label: self._cell(own)}
+            {"group": row["group"], "people scored": f"{row['people']:,}", self._plain: self._text(row["baseline"])}
+            | {"no privacy": self._text(row["no_privacy"]), label: self._cell(own)}
             | {f"cost at {each['epsilon']:g}": _cost(each, with_error=each is own) for each in row["private"]}
             for row, own in rows
         ]
@@ -269,7 +269,10 @@ class _Writer:
         return next((row for row in rows if row["epsilon"] == self._epsilon), None)
 
     def _cell(self, row: Row) -> str:
-        return f"{row[self._found.figure]:.3f} ± {row['error']:.3f}"
+        return f"{self._text(row[self._found.figure])} ± {self._text(row['error'])}"
+
+    def _text(self, value: float) -> str:
+        return figure_text(value, self._found.baselines["popularity"][self._found.figure])
 
 
 def _marked(name: str, rows: list[Row]) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hushrec.evaluation.bench import Bench, Result
 
 SURE = 2  # standard errors in half of an error bar, and in a clear difference
+_NEXT_TO_NOTHING = 0.02  # of everyone's figure
 
 Rows = NDArray[np.bool_] | slice
 _ALL = slice(None)
@@ -71,8 +72,8 @@ class Tally:
         )
 
     def cost_beside(self, top: "Tally", rows: Rows = _ALL) -> Estimate | None:
-        """How much worse its figure is than `top`'s, as a share of that; unless that cannot be told from zero."""
-        if (reference := top.estimate(rows)).value <= reference.error:
+        """How much worse its figure is than `top`'s, as a share of that; unless that is next to nothing."""
+        if (reference := top.estimate(rows)).value <= max(reference.error, _NEXT_TO_NOTHING * top.estimate().value):
             return None
         ratio, reach = self._ratio(self._rows, top._rows, rows)
         worse, further = self._bench.figure_of(ratio), self._bench.figure_of(ratio + reach)
