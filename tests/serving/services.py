@@ -24,7 +24,7 @@ TOKEN = "a-token-of-some-length"
 class Inside:
     def __init__(self, path, folder, token=None):
         self.editions = Editions(path, folder)
-        self._app = Service(self.editions, Metrics(self.editions, None), token).application()
+        self._app = Service(self.editions, Metrics(self.editions, None), token)
 
     def together(self, requests):
         """Each is a method, a path and httpx's options. They arrive in one turn of the event loop."""

@@ -107,6 +107,7 @@ def test_requests_that_are_scored_together_do_not_touch_each_other(topn):
             "n": draw.randint(1, 40),
             "exclude": draw.sample(range(40), 9),
         }
+        | {"only": draw.choice([None, draw.sample(range(40), 9)])}
         | {name: draw.random() < 0.5 for name in ("explain", "allow_seen", "titles")}
         for _ in range(300)
     ]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hushrec.data.histories import Histories
 from hushrec.data.runs import Runs
 from hushrec.models.scorer import Scorer, Tastes
-from hushrec.models.scoring_loops import Links, dots, fill_lists, fill_reasons, pair_pulls, weighted_sums
+from hushrec.models.scoring_loops import Filters, Links, dots, fill_lists, fill_reasons, pair_pulls, weighted_sums
 from hushrec.threads import Done, in_order
 
 _BLOCK_ROWS = 2**16
@@ -68,9 +68,10 @@ class Ranker:
             lambda span: finish(self.top(histories.between(*span), n, allow_seen)._replace(first=span[0])), spans
         )
 
-    def top(self, block: Histories, n: int, allow_seen: bool, barred: Runs | None = None) -> Ranked:
-        """One block's lists, without each person's own `barred` items."""
-        barred = barred or Runs.empty(block.people)
+    def top(self, block: Histories, n: int, allow_seen: bool, filters: Filters | None = None) -> Ranked:
+        """One block's lists. `filters` are for people who each have their own."""
+        filters = filters or Filters(*Runs.empty(block.people), np.zeros(block.people, np.bool_))
+        marks = np.zeros(len(self._scorer.slots), np.bool_)
         items, scores = np.full((block.people, n), -1, np.int32), np.full((block.people, n), -np.inf, np.float32)
         tastes = self._scorer.tastes(block)
         vectors, extras = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.float32)
@@ -79,7 +80,9 @@ class Ranker:
         if tastes.bonuses is not None:
             again += tastes.bonuses
         for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
-            fill_lists(items, scores, block.starts, block.items, extras, again, barred, gain, vectors, links, *index)
+            fill_lists(
+                items, scores, block.starts, block.items, extras, again, filters, marks, gain, vectors, links, *index
+            )
         return Ranked(0, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
 
 

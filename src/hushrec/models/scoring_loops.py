@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from hushrec.data.runs import Runs
-
 _FAST = {"contract"}  # no reassociation, so that a score is the same however it is asked for
 
 
@@ -18,6 +16,14 @@ class Links(NamedTuple):
     neighbours: np.ndarray
     similarities: np.ndarray
     damping: float
+
+
+class Filters(NamedTuple):
+    """A run of items for each person. Where `keeps` is true their list has only those, and elsewhere none of them."""
+
+    starts: np.ndarray
+    items: np.ndarray
+    keeps: np.ndarray
 
 
 @njit(cache=True, nogil=True, fastmath=_FAST)
@@ -88,7 +94,8 @@ def fill_lists(
     history: np.ndarray,
     extras: np.ndarray,
     again: np.ndarray,
-    barred: Runs,
+    filters: Filters,
+    marks: np.ndarray,
     gains: np.ndarray,
     vectors: np.ndarray,
     links: Links,
@@ -98,10 +105,7 @@ def fill_lists(
     tiles: np.ndarray,
     longest: np.ndarray,
 ) -> None:
-    """Each row's `again` is added to its item's score. Each person's `barred` items are left out.
-
-    `extras` is all zeros, before and after.
-    """
+    """Each row's `again` is added to its item's score. `extras` and `marks` are all zeros, before and after."""
     scores, pulls = np.empty(tiles.shape[2], np.float32), np.zeros(0, np.float32)
     for person in range(len(starts) - 1):
         gain, vector, best, best_scores = gains[person], vectors[person], lists[person], list_scores[person]
@@ -110,9 +114,9 @@ def fill_lists(
         most_extra = np.float32(0)
         for row in range(starts[person], starts[person + 1]):
             extras[history[row]], most_extra = again[row], max(most_extra, again[row])
-        own_barred = barred.values[barred.starts[person] : barred.starts[person + 1]]
-        for item in own_barred:
-            extras[item] = -np.inf
+        marked, keeps = filters.items[filters.starts[person] : filters.starts[person + 1]], filters.keeps[person]
+        for item in marked:
+            marks[item] = True
         reach, bar = np.sqrt(np.sum(vector * vector)) * 1.001, best_scores[-1]
         most_pull = 0.0
         if links.neighbours.size:
@@ -131,19 +135,21 @@ def fill_lists(
                     scores[place] += vector[axis] * tiles[tile, axis, place]
             for place in range(min(len(scores), factored - first)):
                 score = gain * base[np.uint32(first + place)] + scores[place]
-                if score + most_extra > bar and score + extras[items[first + place]] > bar:
-                    _insert(best, best_scores, items[first + place], score + extras[items[first + place]])
-                    bar = best_scores[-1]
+                if score + most_extra > bar:
+                    item = items[first + place]
+                    if score + extras[item] > bar and marks[item] == keeps:
+                        _insert(best, best_scores, item, score + extras[item])
+                        bar = best_scores[-1]
         for place in range(factored, len(items)):
             score = gain * base[place]
             if score + most_extra <= best_scores[-1]:
                 break
-            if score + extras[items[place]] > best_scores[-1]:
+            if marks[items[place]] == keeps and score + extras[items[place]] > best_scores[-1]:
                 _insert(best, best_scores, items[place], score + extras[items[place]])
         for row in range(starts[person], starts[person + 1]):
             extras[history[row]] = 0
-        for item in own_barred:
-            extras[item] = 0
+        for item in marked:
+            marks[item] = False
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})

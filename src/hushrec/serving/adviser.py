@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, chain, product
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from hushrec.data.runs import Runs
 from hushrec.models import ranking
 from hushrec.models.model import Model
+from hushrec.models.scoring_loops import Filters
 from hushrec.privacy.statement import UNIT
 from hushrec.serving import messages
 from hushrec.serving.batching import Batcher
@@ -22,7 +23,7 @@ from hushrec.web.calling import Refusal
 # A request past these gets a thread, so that it holds up no others.
 _LIGHT_ITEMS, _LIGHT_LENGTH, _LIGHT_REASONS = 2500, 100, 20_000
 
-Wish = tuple[Recommend, Own, list[int]]  # with the items to leave out
+Wish = tuple[Recommend, Own, list[int]]  # with the items to keep to if it has `only`, or else to leave out
 Question = tuple[Predict, Own, list[int]]  # with the items to score
 
 
@@ -32,26 +33,23 @@ class Adviser:
         self._ids, titles = self._reader.ids, model.catalogue.titles
         self._titles: list[str | None] = [None] * len(self._ids) if titles is None else titles.to_list()
         self._predictor = Batcher(self._predictions)
-        self._listers = {
-            alike: Batcher(partial(self._lists, model.ranker)) for alike in product((False, True), repeat=2)
-        }
+        self._listers = {alike: Batcher(self._lists) for alike in product((False, True), repeat=2)}
 
     def warm(self) -> None:
         """Compile now, so that no caller waits for it."""
         history: list[messages.Event | messages.Id] = [*self._ids[:2], "?"]
         own = self._reader.own(wish := Recommend(history=history, explain=True))
-        self._lists(self._model.ranker, [(wish, own, [])])
+        self._lists([(wish, own, [])])
         self._predictions([(Predict(history=history, items=["?"]), own, [len(self._ids)])])
 
     async def recommend(self, asked: Recommend) -> Scores:
         own = self._reader.own(asked)
-        barred = self._reader.known(asked.exclude, "exclude", own.notes) if asked.exclude else []
         if self._lacks_ratings(own):
             own.notes.append("The history has no ratings, which this model needs, so these are the popular items.")
-        wish, length = (asked, own, barred), len(own.items)
+        wish, length = (asked, own, self._filtered(asked, own)), len(own.items)
         is_heavy = length > _LIGHT_ITEMS or asked.n > _LIGHT_LENGTH or asked.explain * length * asked.n > _LIGHT_REASONS
-        if is_heavy or asked.attributes or asked.only is not None:
-            return (await asyncio.to_thread(lambda: self._lists(self._ranker(asked, own), [wish])))[0]
+        if is_heavy or asked.attributes:
+            return (await asyncio.to_thread(self._lists, [wish]))[0]
         return await self._listers[asked.allow_seen, asked.explain](wish)
 
     async def predict(self, asked: Predict) -> Predictions:
@@ -100,19 +98,17 @@ class Adviser:
     def _lacks_ratings(self, own: Own) -> bool:
         return self._scorer.predicts_ratings and bool(own.items) and bool(np.isnan(own.ratings).all())
 
-    def _ranker(self, asked: Recommend, own: Own) -> ranking.Ranker:
-        if asked.only is None:
-            return self._model.ranker
-        allowed = np.zeros(len(self._ids), np.bool_)
-        allowed[self._reader.known(asked.only, "only", own.notes)] = True
-        return ranking.Ranker(self._scorer, allowed)
+    def _filtered(self, asked: Recommend, own: Own) -> list[int]:
+        barred = self._reader.known(asked.exclude, "exclude", own.notes) if asked.exclude else []
+        return barred if asked.only is None else list({*self._reader.known(asked.only, "only", own.notes)} - {*barred})
 
-    def _lists(self, ranker: ranking.Ranker, wishes: Sequence[Wish]) -> list[Scores]:
+    def _lists(self, wishes: Sequence[Wish]) -> list[Scores]:
         """They agree on `allow_seen` and `explain`, and one with attributes comes alone."""
-        asks, owns, barred = zip(*wishes, strict=True)
+        asks, owns, filtered = zip(*wishes, strict=True)
         first, n = asks[0], max(asked.n for asked in asks)
         block = self._reader.described(self._reader.block(owns), first, owns[0].notes)
-        ranked = ranker.top(block, n, first.allow_seen, _runs(barred))
+        filters = Filters(*_runs(filtered), np.array([asked.only is not None for asked in asks]))
+        ranked = self._model.ranker.top(block, n, first.allow_seen, filters)
         answers = [
             Scores(self._scored(items[: asked.n], scores, asked.titles), own.notes)
             for asked, own, items, scores in zip(asks, owns, ranked.items.tolist(), ranked.scores.tolist(), strict=True)

@@ -77,9 +77,7 @@ def serve(
         _allow_connections()
         if workers == 1:
             with threadpool_limits(1, "blas"):
-                uvicorn.Server(configured(Service(editions, Metrics(editions, None), token).application())).run(
-                    [opened]
-                )
+                uvicorn.Server(configured(Service(editions, Metrics(editions, None), token))).run([opened])
         else:
             application = partial(
                 worker, path, folder, editions.current.model.privacy.private, token, _notes.getEffectiveLevel()

@@ -7,9 +7,7 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
 from importlib.resources import files
-from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -19,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from hushrec.serving import messages
 from hushrec.serving.editions import Editions
@@ -87,19 +86,34 @@ class Service:
             Operation("GET", "/metrics", "Metrics for Prometheus.", self._counts, None, "text/plain"),
             Operation("GET", "/openapi.json", "This document.", self._document, None, JSON, open=True),
         ]
+        self._paths: dict[str, dict[str, Operation]] = {}
+        for operation in self._operations:
+            for method in (operation.method, "HEAD") if operation.method == "GET" else (operation.method,):
+                self._paths.setdefault(operation.path, {})[method] = operation
+        pages = [
+            Route(
+                path,
+                Response(files(f"hushrec.{package}").joinpath(name).read_bytes(), 200, _PAGE_HEADERS, media),
+                methods=["GET"],
+            )
+            for path, (package, name, media) in _PAGE_FILES.items()
+        ]
+        self._rest = Starlette(routes=pages, exception_handlers={HTTPException: self._astray}, lifespan=self._following)
 
-    def application(self) -> Starlette:
-        routes = []
-        for path, group in groupby(self._operations, lambda operation: operation.path):
-            methods = {operation.method: operation for operation in group}
-            routes.append(Route(path, partial(self._respond, methods), methods=list(methods)))
-        for path, (package, name, media) in _PAGE_FILES.items():
-            content = files(f"hushrec.{package}").joinpath(name).read_bytes()
-            routes.append(Route(path, Response(content, headers=_PAGE_HEADERS, media_type=media), methods=["GET"]))
-        return Starlette(routes=routes, exception_handlers={HTTPException: self._astray}, lifespan=self._following)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Operations are looked up directly, since Starlette's layers would take as long as scoring does."""
+        if scope["type"] != "http" or (methods := self._paths.get(scope["path"])) is None:
+            await self._rest(scope, receive, send)
+            return
+        request = Request(scope, receive)
+        if (operation := methods.get(scope["method"])) is None:
+            response = await self._astray(request, HTTPException(405, headers={"Allow": ", ".join(methods)}))
+        else:
+            response = await self._respond(operation, request)
+        await response(scope, receive, send)
 
-    async def _respond(self, methods: Mapping[str, Operation], request: Request) -> Response:
-        operation, started = methods.get(request.method) or methods["GET"], time.perf_counter()  # HEAD is as GET
+    async def _respond(self, operation: Operation, request: Request) -> Response:
+        started = time.perf_counter()
         try:
             if self._token is not None and not operation.open and not has_token(request, self._token):
                 raise Refusal(401, "This service needs its token, in the header `Authorization: Bearer TOKEN`.")

@@ -10,7 +10,6 @@ from pathlib import Path
 from types import ModuleType
 
 import uvicorn
-from starlette.applications import Starlette
 from threadpoolctl import threadpool_limits
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
@@ -48,7 +47,7 @@ def supervise(config: uvicorn.Config, opened: socket.socket, folder: Path) -> No
         raise HushrecError("A worker could not start.")
 
 
-def worker(path: Path, folder: Path, private_only: bool, token: str | None, level: int) -> Starlette:
+def worker(path: Path, folder: Path, private_only: bool, token: str | None, level: int) -> Service:
     _notes.addHandler(logging.StreamHandler())
     _notes.setLevel(level)
     threadpool_limits(1, "blas")
@@ -60,4 +59,4 @@ def worker(path: Path, folder: Path, private_only: bool, token: str | None, leve
     except (InputError, OSError) as error:
         _notes.error("%s", error)
         sys.exit(STARTUP_FAILURE)
-    return Service(editions, Metrics(editions, folder), token).application()
+    return Service(editions, Metrics(editions, folder), token)

@@ -2,10 +2,13 @@
 
 import asyncio
 from itertools import chain
+from typing import cast
 
 import httptools
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+ARRIVED = "hushrec.arrived"  # in a request's scope, once all of its body is here
 STALL_SECONDS = 30
 MOST_HEADER_BYTES = 2**16
 _TOO_LONG = f"The headers are larger than {MOST_HEADER_BYTES:,} bytes."
@@ -67,6 +70,7 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._undigested = 0
         if not self.parser.should_upgrade():
+            cast(Scope, self.scope)[ARRIVED] = True
             super().on_message_complete()
 
     def _check(self, answered_before: object) -> None:

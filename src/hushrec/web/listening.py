@@ -156,27 +156,36 @@ async def body_of(request: Request, most_bytes: int, folder: Path | None) -> byt
 
     With no folder, none of it reaches a disk.
     """
-    too_large = Refusal(413, f"The message is larger than {most_bytes:,} bytes.")
-    if (length := int(request.headers.get("Content-Length", 0))) > most_bytes:
-        raise too_large
+    if request.scope.get(connections.ARRIVED):  # so it cannot stall, and needs no timer
+        if "body" not in (message := await request.receive()):
+            raise _cut_short()
+        _check_size(len(message["body"]), most_bytes)
+        return message["body"]
+    _check_size(int(request.headers.get("Content-Length", 0)), most_bytes)
     with BytesIO() if folder is None else SpooledTemporaryFile(_PIECE_BYTES, dir=str(folder)) as file:
         clock = asyncio.get_running_loop().time
         try:
             started = clock()
             async with asyncio.timeout(connections.STALL_SECONDS) as stall:
                 async for piece in request.stream():
-                    if file.tell() + len(piece) > most_bytes:
-                        raise too_large
+                    _check_size(file.tell() + len(piece), most_bytes)
                     file.write(piece)
-                    if not piece or file.tell() == length:
-                        continue
                     stall.reschedule(
                         min(clock(), started + file.tell() / _LEAST_BYTES_A_SECOND) + connections.STALL_SECONDS
                     )
         except (TimeoutError, ClientDisconnect) as error:
-            raise Refusal(408, "The message stopped short.") from error
+            raise _cut_short() from error
         file.seek(0)
         return file.read()
+
+
+def _check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise Refusal(413, f"The message is larger than {most_bytes:,} bytes.")
+
+
+def _cut_short() -> Refusal:
+    return Refusal(408, "The message stopped short.")
 
 
 def answer(body: bytes = b"") -> Response:
