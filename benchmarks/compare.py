@@ -11,6 +11,7 @@ from metering import metered
 from tables import heading, row
 
 RUNS = [
+    ("ml-1m/ratings.dat", "--items movies.dat --encoding latin-1"),
     ("ml-1m/ratings.dat", ""),
     ("ml-1m/ratings.dat", "--scale 1 5"),
     ("ml-1m/ratings.dat", "--split next"),
@@ -26,6 +27,7 @@ def main(raw, chart):
     heading("log", "options", "advice", "gain kept", "runs", "command")
     for name, options in RUNS:
         with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "movies.dat").symlink_to((raw / "ml-1m/movies.dat").absolute())
             out, seconds, peak = metered(
                 f"compare {(raw / name).absolute()} -o page.html --json {options}", Path(folder)
             )

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -30,6 +31,12 @@ def connection(tmp_path):
     yield connect
     done.set()
     serving.result()
+
+
+def test_a_caller_that_piles_up_requests_is_cut_off(connection):
+    with connection() as opened, suppress(ConnectionResetError):
+        opened.sendall(b"PUT / HTTP/1.1\r\nHost: a\r\n\r\n" * 300 + b"PUT / HTTP/1.1\r\nConnection: close\r\n\r\n")
+        assert opened.makefile("rb").read().count(b"200 OK") < 100
 
 
 @pytest.mark.parametrize("cut", [20, 80, 1000])

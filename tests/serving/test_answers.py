@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import weakref
 from dataclasses import replace
 
 import polars as pl
@@ -115,6 +116,14 @@ def test_requests_that_are_scored_together_do_not_touch_each_other(topn):
     together = topn.together([("POST", "/recommend", {"json": body}) for body in bodies])
     assert [answer.text for answer in together] == [topn.post("/recommend", body).text for body in bodies]
     assert [answer.status_code for answer in together].count(200) == 299
+
+
+def test_a_replaced_model_is_freed_at_once(topn):
+    assert topn.post("/recommend", {"history": [1]}).is_success
+    assert topn.post("/predict", {"history": [1], "items": [2]}).is_success
+    scorer = weakref.ref(topn.editions.current.model.scorer)
+    topn.editions.current = None
+    assert scorer() is None
 
 
 def test_the_plain_answer_has_only_items_and_scores(topn):

@@ -180,6 +180,7 @@ def test_slow_models_run_on_request(films):
         ("bloom", "local"),
     } <= ran
     assert found.failures == []
+    assert all(words in str(found) for words in ("gru", "hybrid", "the generator: gan", "federated knn"))
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,8 @@ class Adviser:
         self._model, self._scorer, self._reader = model, model.scorer, Reader(model)
         self._ids, titles = self._reader.ids, model.catalogue.titles
         self._titles: list[str | None] = [None] * len(self._ids) if titles is None else titles.to_list()
-        self._predictor = Batcher(self._predictions)
-        self._listers = {alike: Batcher(self._lists) for alike in product((False, True), repeat=2)}
+        self._predictor = Batcher[Question, Predictions]()
+        self._listers = {alike: Batcher[Wish, Scores]() for alike in product((False, True), repeat=2)}
 
     def warm(self) -> None:
         """Compile now, so that no caller waits for it."""
@@ -50,7 +50,7 @@ class Adviser:
         is_heavy = length > _LIGHT_ITEMS or asked.n > _LIGHT_LENGTH or asked.explain * length * asked.n > _LIGHT_REASONS
         if is_heavy or asked.attributes:
             return (await asyncio.to_thread(self._lists, [wish]))[0]
-        return await self._listers[asked.allow_seen, asked.explain](wish)
+        return await self._listers[asked.allow_seen, asked.explain](self._lists, wish)
 
     async def predict(self, asked: Predict) -> Predictions:
         own, items = self._reader.own(asked), self._reader.positions(asked.items, "items")
@@ -60,7 +60,7 @@ class Adviser:
             own.notes.append(f"This {self._scorer.name} model gives scores for ranking, not ratings.")
         if len(own.items) + len(items) > _LIGHT_ITEMS or asked.attributes:
             return (await asyncio.to_thread(self._predictions, [(asked, own, items)]))[0]
-        return await self._predictor((asked, own, items))
+        return await self._predictor(self._predictions, (asked, own, items))
 
     async def similar(self, asked: messages.Similar) -> Scores:
         if not (positions := self._reader.known([asked.item], "item", [])):

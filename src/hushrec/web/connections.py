@@ -11,11 +11,13 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 ARRIVED = "hushrec.arrived"  # in a request's scope, once all of its body is here
 STALL_SECONDS = 30
 MOST_HEADER_BYTES = 2**16
+_MOST_PIPELINED = 64
 _TOO_LONG = f"The headers are larger than {MOST_HEADER_BYTES:,} bytes."
 
 
 class Connection(HttpToolsProtocol):
-    """Uvicorn takes a request's headers for ever, so strangers could hold every connection, or all the memory."""
+    """Uvicorn takes a request's headers for ever, and queues any number, so
+    strangers could hold every connection, or all the memory."""
 
     _undigested = 0  # bytes since the last that were part of a body, or ended a request
 
@@ -28,7 +30,7 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        super().data_received(b"")  # stops its timer for idle connections
         self._undigested += len(data)
         try:
             while data:
@@ -60,7 +62,9 @@ class Connection(HttpToolsProtocol):
             and len(self.url) + sum(map(len, chain(*self.headers))) > MOST_HEADER_BYTES
         ):
             raise OverflowError
-        if not self.parser.should_upgrade():
+        if len(self.pipeline) >= _MOST_PIPELINED:
+            self.transport.abort()
+        elif not self.parser.should_upgrade():
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:

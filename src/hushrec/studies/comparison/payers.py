@@ -84,10 +84,9 @@ def _by_popularity(bench: Bench) -> Iterator[Group]:
     ranks = np.argsort(order := np.argsort(-counts, kind="stable"))[bench.items]
     cuts = np.searchsorted(np.cumsum(counts[order]), np.multiply(_SHARES_OF_ROWS, counts.sum())) + 1
     for first, last in pairwise(np.unique([0, *cuts, len(counts)]).tolist()):
-        name = "the top" if not first else "the rarest" if last == len(counts) else "the next"
-        yield Group(
-            "item", f"{name} {last - first:,} item{'s' * (last - first > 1)}", (first <= ranks) & (ranks < last)
-        )
+        count = f"{last - first:,} item{'s' * (last - first > 1)}"
+        name = f"the rarest {count}" if last == len(counts) else f"items ranked {_span(first + 1, last)}"
+        yield Group("item", name if first else f"the top {count}", (first <= ranks) & (ranks < last))
 
 
 def _by_attributes(bench: Bench, attributes: Attributes) -> Iterator[Group]:

@@ -112,10 +112,14 @@ class _Writer:
         if len(lines) < 2:
             return None
         ways = [rows[0]["spent_on"] for rows in lines.values()]
+        shares = self._shares(lines)
         text = " ".join(f"Spending on the {way} {_SPENDING[way]}." for way in ways)
         text += f" Here what is trained on it is {self._lead['model']}." * ("generator" in ways)
         text += " There is no sketch here, since a sketch gives only lists." * (self._found.n is None)
-        return self._curves("Where to spend it", [self._shares(lines), text], "spent on", lines, "each way to spend")
+        for rows in own:  # no other table has the generators
+            if rows[0]["spent_on"] == "generator":
+                lines.setdefault(f"the generator: {_marked(rows[0]['model'], rows)}", rows)
+        return self._curves("Where to spend it", [shares, text], "spent on", lines, "each way to spend")
 
     def trust(self) -> Section | None:
         own = {trust: rows for (model, trust, _), rows in self._series.items() if model == self._lead["model"]}
@@ -167,6 +171,9 @@ class _Writer:
         text = f"The cost of privacy is how much worse the {self._title} of {self._model} is than with none."
         if overall := _cost(rows[0][1]):
             text += f" At epsilon {self._epsilon:g} it is {overall} in all."
+        lengths = [_cost(own, with_error=True) for row, own in rows if row["by"] == "history"]
+        if len(lengths) > 1 and all(lengths):
+            text += f" It is {lengths[0]} for the shortest histories, and {lengths[-1]} for the longest."
         for kind, words in _GROUPINGS.items():
             group = [(row, own) for row, own in rows if row["by"] == kind]
             dearer = sorted((each for each in group if each[1]["pays_more"]), key=lambda each: -each[1]["cost"])
@@ -174,7 +181,7 @@ class _Writer:
             text += (
                 f" By {words}, it is clearly higher for {'; '.join(named)}."
                 if named
-                else f" By {words}, no group clearly pays more." * bool(group)
+                else f" By {words}, no group is clearly above the average." * bool(group)
             )
         notes = (
             "Items are grouped by how many people had them in training. Small groups are measured only roughly, so a"
