@@ -38,7 +38,7 @@ def test_a_generator_that_copied_people_would_show(ratings, monkeypatch):
         return hushrec.read(ratings.filter(pl.col("user").is_in(members)).with_columns(user=pl.format("s{}", "user")))
 
     monkeypatch.setattr(fidelity, "fit", lambda recipe, log, **_: log if recipe.kind.generates else fit(recipe, log))
-    monkeypatch.setattr(fidelity, "_drawn", copied)
+    monkeypatch.setattr(fidelity.drawing, "as_log", copied)
     found = hushrec.synth(ratings, **OPTIONS).fidelity
     assert excess(found.linkage) > 0.2
     assert found.resemblance["co_occurrence"]["correlation"] == pytest.approx(1)

@@ -16,8 +16,7 @@ _TOO_LONG = f"The headers are larger than {MOST_HEADER_BYTES:,} bytes."
 
 
 class Connection(HttpToolsProtocol):
-    """Uvicorn takes a request's headers for ever, and queues any number, so
-    strangers could hold every connection, or all the memory."""
+    """Uvicorn reads headers for ever and queues any number of requests, so strangers could use up the server."""
 
     _undigested = 0  # bytes since the last that were part of a body, or ended a request
 

@@ -185,8 +185,8 @@ class _Writer:
             )
         notes = (
             "Items are grouped by how many people had them in training. Small groups are measured only roughly, so a"
+            " real difference may not show."
         )
-        notes += " real difference may not show."
         if any(own["cost"] is None for _, own in rows):
             notes += " A cost is blank where next to nothing is found even with no privacy."
         if all(row["by"] != "attribute" for row, _ in rows):
