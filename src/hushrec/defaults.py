@@ -34,4 +34,6 @@ CONFIDENCE = 0.95
 AUDIT_RUNS = 1000
 AUDIT_RUNS_OF_NETWORKS = 100
 
+LOOSE_EPSILON = 10
+WEAK_GUARANTEE = f"An epsilon above {LOOSE_EPSILON} is a weak guarantee."
 RAW_FIGURES = "NOT PRIVATE: these figures are measured on raw data, and are for its holder alone."

@@ -5,6 +5,9 @@ import polars as pl
 from hushrec.data.tables import Origin
 from hushrec.data.values import as_text
 
+# A part's text, by which to group people: 7.0 is 7.
+GROUP_NAME = pl.col("text").str.replace(r"^(-?\d+)\.0+$", "$1")
+
 
 def parts_of(column: pl.Series, origin: Origin) -> pl.DataFrame:
     """`row`, `text` and perhaps `number`, for each entry of a list and each part between bars. Blanks are left out."""

@@ -20,6 +20,8 @@ from hushrec.models.model import Model
 from hushrec.models.popular import Popular
 from hushrec.recipe import Recipe
 
+LEAST_SCORED = 20  # people, to measure a model or a group by
+NEAR_POPULARITY = 0.9  # of its recall
 BASELINES = {"popularity": "the most popular items", "own_mean": "each person's own mean"}
 
 

@@ -64,11 +64,9 @@ class Ranker:
     ) -> Iterator[Done]:
         """Find each person's best `n` items, a block at a time. `finish` runs on the block's thread."""
         spans = histories.spans(_BLOCK_ROWS, per_person=max(n // 2, 1))
-        return in_order(
-            lambda span: finish(self.top(histories.between(*span), n, allow_seen)._replace(first=span[0])), spans
-        )
+        return in_order(lambda span: finish(self.top(histories.between(*span), n, allow_seen, first=span[0])), spans)
 
-    def top(self, block: Histories, n: int, allow_seen: bool, filters: Filters | None = None) -> Ranked:
+    def top(self, block: Histories, n: int, allow_seen: bool, filters: Filters | None = None, first: int = 0) -> Ranked:
         """One block's lists. `filters` are for people who each have their own."""
         filters = filters or Filters(*Runs.empty(block.people), np.zeros(block.people, np.bool_))
         marks = np.zeros(len(self._scorer.slots), np.bool_)
@@ -83,7 +81,7 @@ class Ranker:
             fill_lists(
                 items, scores, block.starts, block.items, extras, again, filters, marks, gain, vectors, links, *index
             )
-        return Ranked(0, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
+        return Ranked(first, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
 
 
 def person_vectors(scorer: Scorer, block: Histories, tastes: Tastes) -> NDArray[np.float32]:

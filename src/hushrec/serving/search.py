@@ -18,12 +18,11 @@ class TitleIndex:
         """The item with that id; then titles in which each word starts a word; then those that hold them anywhere."""
         words, text = _folded(pl.Series([query]))[0].split(), pl.col("text")
         is_id = pl.col("id") == query.strip()
-        holds, starts = (
-            pl.all_horizontal(True, *(text.str.contains(space + word, literal=True) for word in words))
-            for space in ("", " ")
-        )
         if not words:
             return self._table.filter(is_id | (not query.strip()))["position"].head(n).to_list()
+        holds, starts = (
+            pl.all_horizontal(text.str.contains(space + word, literal=True) for word in words) for space in ("", " ")
+        )
         found = self._table.filter(is_id | holds).sort(~is_id, ~starts, maintain_order=True)
         return found["position"].head(n).to_list()
 

@@ -10,6 +10,7 @@ import polars as pl
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.data.people import Attributes
+from hushrec.data.tokens import GROUP_NAME
 from hushrec.models.census import LEAST_SIGNAL
 from hushrec.privacy import selection
 from hushrec.privacy.accounting import Cost
@@ -36,7 +37,7 @@ def _values(log: Log, attributes: Attributes) -> pl.DataFrame:
     people = attributes.places_in(log.users, log.origin.name)
     listed, columns = pl.DataFrame({"person": np.unique(people[people >= 0])}), {}
     for label, parts in zip(attributes.labels, attributes.parts, strict=True):
-        value = pl.col("text").str.replace(r"^(-?\d+)\.0+$", "$1").hash()
+        value = GROUP_NAME.hash()
         own = parts.select(person=people[attributes.owners[parts["row"].to_numpy()]], value=value).unique()
         own = own.group_by("person").agg(pl.col("value").sum())
         columns[label] = listed.join(own, on="person", how="left", maintain_order="left")["value"]

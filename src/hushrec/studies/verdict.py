@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from hushrec.data.log import Log
+from hushrec.defaults import LOOSE_EPSILON, WEAK_GUARANTEE
 from hushrec.errors import InputError
-from hushrec.evaluation.bench import BASELINES, Bench, usual_length
+from hushrec.evaluation.bench import BASELINES, LEAST_SCORED, NEAR_POPULARITY, Bench, usual_length
 from hushrec.evaluation.splits import by_person
 from hushrec.fitting import fit
 from hushrec.progress import Progress, muted
 from hushrec.recipe import Recipe
 
 EPSILONS = (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30)
-_LOOSE = 10
-_LEAST_SCORED = 20
-_OF_THE_GAIN, _OF_POPULARITY = 0.5, 0.9
+_OF_THE_GAIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def judge(recipe: Recipe, log: Log) -> Verdict:
         bench = Bench.suiting(recipe, by_person(log, seed=1), n)
     except InputError:
         return Verdict(name)
-    if bench.scored.sum() < _LEAST_SCORED:
+    if bench.scored.sum() < LEAST_SCORED:
         return Verdict(name)
     with muted():
         plain = bench.baselines()[bench.plain]
@@ -64,7 +63,7 @@ def judge(recipe: Recipe, log: Log) -> Verdict:
     with_list = recipe if recipe.catalogue is not None else replace(recipe, catalogue=log.commonest())
     gains = merits(with_list, math.inf) - plain.merits
     personal = bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
-    bar = plain.merits.mean() + _OF_THE_GAIN * gains.mean() if personal else _OF_POPULARITY * plain.merits.mean()
+    bar = plain.merits.mean() + _OF_THE_GAIN * gains.mean() if personal else NEAR_POPULARITY * plain.merits.mean()
 
     def least(own: Recipe) -> float | None:
         if not personal and (recipe.kind.predicts_ratings or not bar):
@@ -74,7 +73,9 @@ def judge(recipe: Recipe, log: Log) -> Verdict:
     found = least(recipe)
     with_items = found if with_list is recipe else least(with_list)
     trials.sort(key=lambda row: (row["with_items"] is not None, row["with_items"], row["epsilon"]))
-    verdict = Verdict(name, personal and (found or math.inf) <= _LOOSE, found, with_items, personal, trials=trials)
+    verdict = Verdict(
+        name, personal and (found or math.inf) <= LOOSE_EPSILON, found, with_items, personal, trials=trials
+    )
     return replace(verdict, text=_in_words(verdict, BASELINES[bench.plain]))
 
 
@@ -90,7 +91,7 @@ def _in_words(verdict: Verdict, baseline: str) -> str:
     if not ways:
         text = f"Private training will not work for this population: even at epsilon {EPSILONS[-1]}, {model} does not"
         return f"{text} keep {gain}. It needs more people."
-    weak = f" An epsilon above {_LOOSE} is a weak guarantee." * ((least or with_items or 0) > _LOOSE)
+    weak = f" {WEAK_GUARANTEE}" * ((least or with_items or 0) > LOOSE_EPSILON)
     only = "" if verdict.works else "only "
     return f"Private training will work for this population {only}{when}. There {model} keeps {gain}.{weak}"
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hushrec.evaluation.bench import BASELINES
+from hushrec.defaults import LOOSE_EPSILON, WEAK_GUARANTEE
+from hushrec.evaluation.bench import BASELINES, NEAR_POPULARITY
 from hushrec.models.popular import Popular
 from hushrec.reports.sections import figure_text
 from hushrec.studies.comparison.field import Entry
@@ -11,8 +12,6 @@ from hushrec.studies.comparison.tallies import Tally
 from hushrec.studies.comparison.trials import Trials
 
 _ENOUGH, _USEFUL = 2 / 3, 0.2  # of the gain
-_OF_POPULARITY = 0.9
-_LOOSE = 10
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def advise(trials: Trials, title: str, command: Callable[[Entry, float], str]) -
         reasons = [_why_not_personal(trials), *_worth_of_a_list(trials, tallies[epsilon], epsilon, title), _cures(lead)]
         return Recommendation(f"Do not train at these budgets. {found}", reasons=tuple(reasons)), best[epsilon]
     reasons += _worth_of_a_list(trials, tally, epsilon, title)
-    reasons += [f"An epsilon above {_LOOSE} is a weak guarantee."] * (epsilon > _LOOSE)
+    reasons += [WEAK_GUARANTEE] * (epsilon > LOOSE_EPSILON)
     chosen = entry.kind.name, entry.recipe.trust, epsilon, bool(useful), command(entry, epsilon)
     return Recommendation(text, *chosen, tuple(reasons)), entry
 
@@ -84,7 +83,7 @@ def _least_as_good(tallies: dict[float, Tally]) -> float:
 def _near_popularity(trials: Trials) -> tuple[Entry, float] | None:
     usual = next((entry for entry in trials.entries if entry.kind is Popular), trials.entries[0])
     found = ((entry, epsilon) for epsilon, entry in _best_at_each(trials, usual).items())
-    return next((job for job in found if trials.tallies[job].merit >= _OF_POPULARITY * trials.plain.merit > 0), None)
+    return next((job for job in found if trials.tallies[job].merit >= NEAR_POPULARITY * trials.plain.merit > 0), None)
 
 
 def _worth(trials: Trials, tally: Tally, title: str) -> str:
@@ -148,4 +147,4 @@ def _worth_of_a_list(trials: Trials, tally: Tally, epsilon: float, title: str) -
 
 
 def _shown(trials: Trials, tally: Tally) -> str:
-    return figure_text(tally.estimate().value, trials.plain.estimate().value)
+    return figure_text(tally.figure, trials.plain.figure)

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from hushrec.data.people import Attributes
-from hushrec.evaluation.bench import Bench
+from hushrec.data.tokens import GROUP_NAME
+from hushrec.evaluation.bench import LEAST_SCORED, Bench
 from hushrec.studies.comparison.field import Entry
 from hushrec.studies.comparison.tallies import SURE
 from hushrec.studies.comparison.trials import Trials
 
-LEAST_PEOPLE = 20  # scored, in a group that is shown by itself
 _SHARES_OF_ROWS = (1 / 3, 2 / 3, 0.9)
 _DOUBT = 0.025
 _MOST_COLUMNS, _MOST_CODES, _SMALLEST_SHOWN = 12, 30, 3
@@ -106,12 +106,12 @@ def _groups_in(parts: pl.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
         for low, high, within in _quarters(parts["number"].to_numpy(), slice(None)):
             yield _span(low, high), parts["person"].to_numpy()[within]
         return
-    groups = parts.group_by(text=pl.col("text").str.replace(r"^(-?\d+)\.0+$", "$1")).agg(pl.col("person").unique())
+    groups = parts.group_by(text=GROUP_NAME).agg(pl.col("person").unique())
     groups = groups.with_columns(size=pl.col("person").list.len()).sort("size", "text", descending=[True, False])
-    shown, small = (groups.filter(each) for each in (pl.col("size") >= LEAST_PEOPLE, pl.col("size") < LEAST_PEOPLE))
+    shown, small = (groups.filter(each) for each in (pl.col("size") >= LEAST_SCORED, pl.col("size") < LEAST_SCORED))
     for text, members, _ in pl.concat([shown.head(1), shown.slice(1).tail(_SMALLEST_SHOWN)]).iter_rows():
         yield text, np.array(members)
-    if len(shown) and small["size"].sum() >= LEAST_PEOPLE:
+    if len(shown) and small["size"].sum() >= LEAST_SCORED:
         yield f"{len(small):,} small groups together", small["person"].explode().to_numpy()
 
 

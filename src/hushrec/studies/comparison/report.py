@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from hushrec.evaluation.bench import LEAST_SCORED
 from hushrec.models.census import roughly
 from hushrec.reports.sections import Section, figure_text, percent
-from hushrec.studies.comparison.payers import LEAST_PEOPLE
 
 if TYPE_CHECKING:
     from hushrec.studies.comparison.study import Comparison
@@ -62,7 +62,8 @@ class _Writer:
     def __init__(self, found: "Comparison", charts: bool) -> None:
         self._found, self._charts, self._title = found, charts, title_of(found.n)
         self._axis = f"{self._title} ({'higher' if found.n else 'lower'} is better)"
-        self._plain = "popularity" if found.n else "own mean"
+        self._baselines = {"popularity": "popularity" if found.n else "item's mean", "own_mean": "own mean"}
+        self._plain = self._baselines["popularity" if found.n else "own_mean"]
         self._series: dict[tuple[str, str, bool], list[Row]] = {}
         for row in found.results:
             if row["epsilon"] < math.inf:
@@ -97,7 +98,7 @@ class _Writer:
         tops = {row["model"]: self._cell(row) for row in found.results if row["epsilon"] == math.inf}
         table = [{**row, "no privacy": tops.get(row["model"], "")} for row in section.table]
         blank = dict.fromkeys(table[0], "")
-        for name, label in (("popularity", "popularity" if found.n else "item's mean"), ("own_mean", "own mean")):
+        for name, label in self._baselines.items():
             if name in found.baselines:
                 table.append(blank | {"model": f"baseline: {label}", "no privacy": self._cell(found.baselines[name])})
         return section._replace(table=table)
@@ -190,7 +191,7 @@ class _Writer:
         if any(own["cost"] is None for _, own in rows):
             notes += " A cost is blank where next to nothing is found even with no privacy."
         if all(row["by"] != "attribute" for row, _ in rows):
-            notes += f" With --people, groups by attributes are shown too, if {LEAST_PEOPLE} of a group are scored."
+            notes += f" With --people, groups by attributes are shown too, if {LEAST_SCORED} of a group are scored."
         return [text, notes]
 
     def odds(self) -> Section:
@@ -238,11 +239,7 @@ class _Writer:
                 name: tuple([row[key] for row in rows] for key in ("epsilon", found.figure, "error"))
                 for name, rows in lines.items()
             }
-            names = {
-                "no_privacy": "no privacy",
-                "popularity": "popularity" if found.n else "item's mean",
-                "own_mean": "own mean",
-            }
+            names = {"no_privacy": "no privacy"} | self._baselines
             levels = {
                 label: found.baselines[name][found.figure] for name, label in names.items() if name in found.baselines
             }

@@ -16,7 +16,7 @@ from hushrec.data.output import Place, check_writable, replacing
 from hushrec.data.people import read_attributes
 from hushrec.data.tables import Source, is_path
 from hushrec.errors import InputError
-from hushrec.evaluation.bench import Bench, usual_length
+from hushrec.evaluation.bench import LEAST_SCORED, Bench, usual_length
 from hushrec.evaluation.splits import split_log
 from hushrec.models.model import check_length
 from hushrec.options import check_whole
@@ -25,7 +25,7 @@ from hushrec.reports.sections import as_text
 from hushrec.studies.comparison import report
 from hushrec.studies.comparison.advice import Recommendation, advise
 from hushrec.studies.comparison.field import LARGE_ROWS, Field, Names
-from hushrec.studies.comparison.payers import LEAST_PEOPLE, groups_of, who_pays
+from hushrec.studies.comparison.payers import groups_of, who_pays
 from hushrec.studies.comparison.trials import Trials
 
 MOST_EPSILONS, MOST_RUNS = 12, 100
@@ -116,8 +116,8 @@ def compare(
         log = log.with_people(attributes.people())
     n = n or usual_length(log)
     bench = Bench.suiting(field.lead.recipe, split_log(log, field.split), n, allow_seen=allow_seen)
-    if bench.scored.sum() < LEAST_PEOPLE:
-        raise InputError(f"Under {LEAST_PEOPLE} people would be scored, which is too few to compare anything by.")
+    if bench.scored.sum() < LEAST_SCORED:
+        raise InputError(f"Under {LEAST_SCORED} people would be scored, which is too few to compare anything by.")
     groups, trials, interrupted = groups_of(bench, attributes), Trials(bench, entries, budgets), False
     try:
         trials.run(runs or defaults.COMPARED_RUNS - (len(log) > LARGE_ROWS))

@@ -43,6 +43,10 @@ class Tally:
         """Higher is better."""
         return float(np.mean(self._means))
 
+    @property
+    def figure(self) -> float:
+        return self._bench.figure_of(self.merit)
+
     def figures(self) -> dict[str, float]:
         value, error = self.estimate()
         means = {name: float(np.mean([run[name] for run in self._runs])) for name in self._runs[0]}
@@ -66,14 +70,12 @@ class Tally:
 
     def share_of(self, top: "Tally", floor: "Tally") -> Estimate:
         """How far its figure is on the way from `floor`'s to `top`'s."""
-        own, low, high = (self._bench.figure_of(each.merit) for each in (self, floor, top))
-        return Estimate(
-            (own - low) / (high - low), self._ratio(self._rows - floor._rows, top._rows - floor._rows).error
-        )
+        share = (self.figure - floor.figure) / (top.figure - floor.figure)
+        return Estimate(share, self._ratio(self._rows - floor._rows, top._rows - floor._rows).error)
 
     def cost_beside(self, top: "Tally", rows: Rows = _ALL) -> Estimate | None:
         """How much worse its figure is than `top`'s, as a share of that; unless that is next to nothing."""
-        if (reference := top.estimate(rows)).value <= max(reference.error, _NEXT_TO_NOTHING * top.estimate().value):
+        if (reference := top.estimate(rows)).value <= max(reference.error, _NEXT_TO_NOTHING * top.figure):
             return None
         ratio, reach = self._ratio(self._rows, top._rows, rows)
         worse, further = self._bench.figure_of(ratio), self._bench.figure_of(ratio + reach)
