@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from hushrec.synthesis.making import synth
     from hushrec.training import train
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "BudgetError",
     "Client",

@@ -10,10 +10,10 @@ import numpy as np
 
 from hushrec import defaults
 from hushrec.data.catalogue import Catalogue, read_catalogue
-from hushrec.data.columns import Columns
-from hushrec.data.log import Log, read
+from hushrec.data.log import Log, read_log
+from hushrec.data.paths import Source
 from hushrec.data.people import read_people
-from hushrec.data.tables import Source
+from hushrec.data.reading import USUAL, Reading
 from hushrec.errors import InputError
 from hushrec.models.bloom import Bloom
 from hushrec.models.census import roughly
@@ -51,6 +51,7 @@ class Recipe:
     min_rating: float | None
     bits: int
     features: "Features | None" = None
+    reading: Reading = USUAL
 
     @classmethod
     def checked(
@@ -65,7 +66,7 @@ class Recipe:
         unrated: float | None = None,
         min_rating: float | None = None,
         bits: int | None = None,
-        encoding: str = defaults.ENCODING,
+        reading: Reading = USUAL,
         item_features: Source = None,
     ) -> "Recipe":
         """Refuses all that can be refused without reading the log."""
@@ -102,13 +103,13 @@ class Recipe:
         if bits is not None and kind is not Bloom:
             raise InputError("--bits goes with --model bloom.")
         check_whole("--bits", bits := defaults.BITS if bits is None else bits, MOST_BITS, _LEAST_BITS)
-        catalogue = None if items is None else read_catalogue(items, encoding)
+        catalogue = None if items is None else read_catalogue(items, reading)
         features = None
         if item_features is not None:
             from hushrec.data.features import read_features  # other runs need not load sparse matrices
 
-            catalogue = (features := read_features(item_features, catalogue, encoding)).catalogue
-        recipe = cls(kind, devices, cost, catalogue, scale, unrated, min_rating, int(bits), features)
+            catalogue = (features := read_features(item_features, catalogue, reading)).catalogue
+        recipe = cls(kind, devices, cost, catalogue, scale, unrated, min_rating, int(bits), features, reading)
         if recipe.is_randomised and kind is not Bloom and len(catalogue or ()) > MOST_VALUES // 2:
             raise InputError(f"A report cannot cover more than {MOST_VALUES // 2:,} items. Use --model bloom.")
         return recipe
@@ -153,14 +154,14 @@ class Recipe:
         ids, features = self.catalogue.ids.to_list() if self.catalogue else None, self.features and self.features.digest
         return [self.kind.name, astuple(self.cost)[:2], ids, features, self.scale, self.unrated, self.min_rating]
 
-    def read(self, data: Source, people: Source, columns: Columns, encoding: str) -> Log:
+    def read(self, data: Source, people: Source = None) -> Log:
         """The log, with people's attributes. One on which the budget would be wasted is refused."""
         if people is not None and not self.kind.reads_attributes:
             raise InputError("--people goes with --model hybrid.")
-        log = read(data, columns=columns, encoding=encoding)
+        log = read_log(data, self.reading).on_scale(self.scale, self.unrated, self.reading)
         self._check(log)
         if people is not None:
-            log = log.with_people(table := read_people(people, encoding, log.person_header))
+            log = log.with_people(table := read_people(people, self.reading, log.person_header))
             if log.rows.traits is None or not len(log.rows.traits.values):
                 raise InputError(table.mismatch(log.users, log.origin.name))
         return log
@@ -172,8 +173,6 @@ class Recipe:
         if (self.kind.predicts_ratings or self.min_rating is not None) and not log.has_ratings:
             needs = f"{self.kind.name} with --scale" if self.kind.predicts_ratings else "--min-rating"
             raise InputError(f"{name} has no rating column, which {needs} needs. --columns can name it.")
-        if self.scale is not None:
-            log.check_scale(self.scale, self.unrated)
         unrated = np.isnan(ratings) | (ratings == np.float32(np.nan if self.unrated is None else self.unrated))
         if self.kind.predicts_ratings and unrated.all():
             cure = "use --model topn" if self.kind.name == "mf" else "leave out --scale"

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hushrec.data.output import Place, replacing
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 
 EXCLUSIVE = "locking_mode = EXCLUSIVE"  # one process at a time holds the file

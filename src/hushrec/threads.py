@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain, islice
 from typing import TypeVar
 
 from numba import config
@@ -29,11 +30,11 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
 
 def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
     """`in_order_on` threads of its own, or on this one if there is one task."""
-    if len(tasks := list(tasks)) == 1:
-        yield work(tasks[0])
+    if len(first := list(islice(tasks := iter(tasks), 2))) < 2:
+        yield from map(work, first)
         return
     with ThreadPoolExecutor(thread_count()) as pool:
-        yield from in_order_on(pool, work, tasks)
+        yield from in_order_on(pool, work, chain(first, tasks))
 
 
 def in_order_on(pool: ThreadPoolExecutor, work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from hushrec import defaults
 from hushrec.checkpoint import Checkpoint
-from hushrec.data.columns import Columns
 from hushrec.data.log import Log
-from hushrec.data.output import Place, check_writable
-from hushrec.data.tables import Source, is_path
+from hushrec.data.output import check_writable
+from hushrec.data.paths import Place, Source, is_path
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.fitting import fit
 from hushrec.models.deep import Deep
 from hushrec.models.model import Model
@@ -41,10 +42,9 @@ def train(
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
     ledger: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> Model:
     """Fit a model that is (epsilon, delta)-DP for each whole person, and charge the ledger for it.
 
@@ -65,12 +65,12 @@ def train(
         unrated=unrated,
         min_rating=min_rating,
         bits=bits,
-        encoding=encoding,
+        reading=Reading(**reading),
         item_features=item_features,
     )
     if output is not None:
         check_writable(output, [Ledger(ledger).path, *filter(is_path, (data, items, item_features, people))])
-    with charged_run(recipe, data, people, columns, encoding, ledger, output) as trained:
+    with charged_run(recipe, data, people, ledger, output) as trained:
         return trained
 
 
@@ -83,8 +83,6 @@ def charged_run(
     recipe: Recipe,
     data: Source,
     people: Source,
-    columns: Columns,
-    encoding: str,
     ledger: Place | None,
     output: Place | None,
     vet: Callable[[Log], None] = lambda log: None,
@@ -97,13 +95,17 @@ def charged_run(
     kept_at = checkpoint_path(output) if output is not None and issubclass(recipe.kind, Deep) else None
     if kept_at is None or not kept_at.exists():
         accounts.check(recipe.cost)
-    vet(log := recipe.read(data, people, columns, encoding))
+    vet(log := recipe.read(data, people))
     recipe.foretell(len(log.users), log.origin.name)
 
     if kept_at is not None:
         # All that is public about the input. The statement names one column as the person, for the whole run.
         names = [os.path.relpath(s, kept_at.parent) if is_path(s) else s is not None for s in (data, people)]
-        layout = [str(columns), encoding, log.person_column, log.has_ratings, log.raw_times is None]
+        reading = recipe.reading
+        layout = [str(reading.columns), reading.encoding, log.person_column, log.has_ratings, log.raw_times is None]
+        layout += [
+            f"{name}={value}" for name, value in reading.declared().items() if name not in ("columns", "encoding")
+        ]
         checkpoint = Checkpoint(kept_at, [*recipe.identity(), *names, *layout], accounts)
         checkpoint.begin()
     receipt = None if checkpoint is None else checkpoint.receipt

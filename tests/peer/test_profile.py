@@ -37,7 +37,7 @@ def written(policy):
 def exposed(policy, history=HISTORY, state="peer"):
     """What a peer shows when it starts."""
     with closing(Profile(state)) as profile:
-        profile.check(version := profile.prepare(Owner.read(history, written(policy), None, "utf-8")))
+        profile.check(version := profile.prepare(Owner.read(history, written(policy))))
         profile.publish(version)
     return published(state)
 

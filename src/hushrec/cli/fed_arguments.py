@@ -34,7 +34,7 @@ def _add_server(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="MODEL", help="the safetensors file to write")
     options.add_recipe(parser, "the public list of items, and titles; it is required")
-    options.add_encoding(parser)
+    options.add_reading(parser, has_log=False)
     options.add_ledger(parser)
     add("--trust", default="federated", help="federated (the default), or local, which has no mergers")
     add("--merger", action="append", default=[], metavar="CARD", help="a pinned merger's card.json; give each")

@@ -33,9 +33,9 @@ def server(**options: Any) -> None:
     hushrec.fed_server(**options)
 
 
-def client(
-    *, history: str, wait: bool, n: int, output: str | None, columns: str | None, encoding: str, **options: Any
-) -> None:
+def client(*, history: str, wait: bool, n: int, output: str | None, **options: Any) -> None:
+    from hushrec.data.log import read_history
+    from hushrec.data.reading import KEYWORDS, Reading
     from hushrec.fed.purse import spending
     from hushrec.models.model import check_length
     from hushrec.state import claim
@@ -43,9 +43,10 @@ def client(
     check_length(n)
     claim(options["state"], "device", output)
     check_output(output, history, options["ca"])
+    log = read_history(history, Reading(**{name: options.pop(name) for name in KEYWORDS}))  # a pipe is read once
     with hushrec.Client(**options) as device:
         try:
-            model = device.train(history, wait=wait, columns=columns, encoding=encoding)
+            model = device.train(log, wait=wait)
         finally:
             print_text(spending(device.spent()), sys.stderr)
         if model is None:
@@ -53,7 +54,7 @@ def client(
         elif model.scorer.generates:
             print("The run has ended. It made a generator of synthetic data, not recommendations.", file=sys.stderr)
         else:
-            emit([device.recommend(history, n, columns=columns, encoding=encoding)], output)
+            emit([device.recommend(log, n)], output)
 
 
 _ALL: list[Callable[..., None]] = [demo, merger, tokens, server, client]

@@ -19,7 +19,9 @@ def add_command(commands: "_SubParsersAction[ArgumentParser]", name: str, summar
 
 def add_log(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "data", metavar="DATA", help="a CSV, TSV, :: or Parquet log: user, item, and perhaps rating and timestamp"
+        "data",
+        metavar="DATA",
+        help="a log of user, item, and perhaps rating and timestamp: text, xlsx, JSON Lines, Parquet, a folder, or -",
     )
 
 
@@ -110,17 +112,21 @@ def add_scoring(parser: ArgumentParser) -> None:
     add_allow_seen(parser)
 
 
-def add_reading(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--columns",
-        metavar="LIST",
-        help="the header's names for user,item,rating,timestamp; or, with no header, those words in the file's order",
-    )
-    add_encoding(parser)
-
-
-def add_encoding(parser: ArgumentParser) -> None:
-    parser.add_argument("--encoding", default=defaults.ENCODING, help="of text files (default: %(default)s)")
+def add_reading(parser: ArgumentParser, *, has_log: bool = True) -> None:
+    add = parser.add_argument_group("reading files").add_argument
+    if has_log:
+        add(
+            "--columns",
+            metavar="LIST",
+            help="the names, or positions from 1, of user,item,rating,timestamp; or those words in the file's order",
+        )
+        add(
+            "--separator", metavar="S", help="tab, space, ::, |, ; or a comma, where a file with no header leaves doubt"
+        )
+        add("--decimal", metavar="MARK", help="a point or a comma, where a rating such as 1,234 leaves doubt")
+        add("--time-format", metavar="F", help="day-first or month-first; s, ms, us or ns; or one such as %%d/%%m/%%Y")
+    add("--encoding", default=defaults.ENCODING, help="of text with no byte-order mark (default: %(default)s)")
+    add("--skip-bad-rows", action="store_true", help="leave out rows that cannot be read, and count them")
 
 
 def add_length(parser: ArgumentParser, default: int) -> None:
@@ -128,7 +134,7 @@ def add_length(parser: ArgumentParser, default: int) -> None:
 
 
 def add_output(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", metavar="FILE", help="write CSV, or Parquet with titles if named .parquet")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write CSV; or, with titles, .parquet or .xlsx")
 
 
 def add_ledger(parser: ArgumentParser) -> None:

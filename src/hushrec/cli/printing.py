@@ -57,11 +57,11 @@ def check_output(output: str | None, *inputs: str | None) -> None:
 
 def emit(parts: Iterable["pl.DataFrame"], output: str | None) -> None:
     """CSV is for programs: ids are verbatim, and titles, which are free text, are left out."""
-    from hushrec.data.output import is_parquet, write_csv, write_table
+    from hushrec.data.exports import is_csv, write_csv, write_table
 
     untitled = (part.drop(name for name in part.columns if "title" in name) for part in parts)
     if output is not None:
-        write_table(_with_progress(parts if is_parquet(output) else untitled), output)
+        write_table(_with_progress(untitled if is_csv(output) else parts), output, ids=[r"^(user|item|because_\d+)$"])
     elif sys.stdout.isatty():
         _print_first(iter(parts))
     else:

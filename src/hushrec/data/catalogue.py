@@ -1,16 +1,24 @@
 """The items that a model may name."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.columns import ROLES, TITLE_NAMES, Layout, bare_list, plain, usual_role
-from hushrec.data.tables import Source, Table, listed, open_table
-from hushrec.data.values import encode_ids
-from hushrec.defaults import ENCODING
+from hushrec.data.columns import Layout, bare_list, shown
+from hushrec.data.formats.frames import listed
+from hushrec.data.ids import Coded, clean_ids
+from hushrec.data.names import ROLES, TITLE_NAMES, plain, usual_role
+from hushrec.data.opening import open_table
+from hushrec.data.origins import Origin
+from hushrec.data.paths import Source
+from hushrec.data.reading import USUAL, Reading
+from hushrec.data.rows import read_rows
+from hushrec.data.tables import Sought, Table
+from hushrec.data.values import as_text
 from hushrec.errors import InputError
 
 
@@ -54,7 +62,14 @@ class Catalogue:
 
     def positions(self, ids: pl.Series) -> NDArray[np.int32]:
         """Where each id is, or -1."""
-        return find(ids, self.ids)
+        return find(ids, self.keys)
+
+    @cached_property
+    def keys(self) -> pl.Series:
+        """The ids as they are read from a file. A stored model may have one such as 7.0, which is read as 7."""
+        if (keys := clean_ids(self.ids)) is self.ids:
+            return keys
+        return keys.zip_with(~keys.is_duplicated(), self.ids)
 
     def positions_or_end(self, ids: pl.Series) -> NDArray[np.int32]:
         """Where each id is, or the position just past the end."""
@@ -79,22 +94,30 @@ def find(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
     return matched["position"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
-def read_catalogue(source: Source, encoding: str = ENCODING) -> Catalogue:
+def read_catalogue(source: Source, reading: Reading = USUAL) -> Catalogue:
     """Read items, and titles if there are any, from a file, a table or a plain list of ids."""
-    table = open_table(listed(source), encoding)
-    return catalogue_of(table, item_layout(table, "--items"))
+    table, layout = open_items(source, reading, "--items")
+    ids, cells, origin = read_rows(table, layout.positions, reading, header=layout.header)
+    return catalogue_of(ids["item"], cells.get("title"), origin)
 
 
-def catalogue_of(table: Table, layout: Layout) -> Catalogue:
-    cells, origin = table.columns(layout.positions, header=layout.header)
-    ids, codes = encode_ids(cells["item"], origin, "item")
-    titles = cells.get("title")
+def catalogue_of(items: Coded, titles: pl.Series | None, origin: Origin) -> Catalogue:
     if titles is not None:
-        titles = titles.cast(pl.String).gather(np.unique(codes, return_index=True)[1])
-    return Catalogue.of(ids, titles)[0]
+        titles = as_text(titles, origin, "titles").gather(np.unique(items.codes, return_index=True)[1])
+        titles = titles.str.strip_chars()
+    return Catalogue.of(items.ids, titles)[0]
 
 
-def item_layout(table: Table, option: str) -> Layout:
+def open_items(source: Source, reading: Reading, option: str) -> tuple[Table, Layout]:
+    table = open_table(listed(source), reading, Sought(lambda row: any(map(_may_be_item, row))))
+    return table, _item_layout(table, option)
+
+
+def _may_be_item(name: str) -> bool:
+    return usual_role(name) == "item" or plain(name) == "id"
+
+
+def _item_layout(table: Table, option: str) -> Layout:
     is_movielens_log = table.separator == "::" and len(table.names) == len(ROLES)
     if is_movielens_log or (len(table.names) > 1 and "user" in map(usual_role, table.names)):
         raise InputError(
@@ -102,7 +125,7 @@ def item_layout(table: Table, option: str) -> Layout:
             " is published, and must not be made from people's histories."
         )
     names = [plain(name) for name in table.names]
-    likely = [position for position, name in enumerate(names) if usual_role(name) == "item" or name == "id"]
+    likely = [position for position, name in enumerate(names) if _may_be_item(name)]
     # Beside `track_id`, a column such as `artist` describes the item. Beside a bare `id`, it is a rival.
     named_item = [position for position in likely if names[position] in ("item", "itemid")]
     items = named_item or [position for position in likely if names[position][1:].endswith("id")] or likely
@@ -114,6 +137,6 @@ def item_layout(table: Table, option: str) -> Layout:
     if not items and (table.separator == "::" or PurePath(table.name).name == "u.item"):
         return Layout({"item": 0, "title": 1}, header=False)
     raise InputError(
-        f"{table.name} does not say which column holds the item ids. Give it a header in which that column is"
-        " named `item`, and any titles `title`."
+        f"{table.name} does not say which column holds the item ids. {shown(table)}\nGive it a header in which that"
+        " column is named `item`, and any titles `title`."
     )

@@ -4,35 +4,25 @@ Taking items for people would void the guarantee, so where there is doubt this r
 """
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from hushrec.data.tables import Table
+from hushrec.data.names import ID_KEYS, ROLES, may_be_time, plain, usual_role
+from hushrec.data.reading import Columns
+from hushrec.data.tables import Positions, Row, Sought, Table
+from hushrec.data.values import GAPS
 from hushrec.errors import InputError
 
-Columns = str | Sequence[str] | Mapping[str, str] | None
-
-ROLES = ("user", "item", "rating", "timestamp")
-TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
-ROW_NUMBERS = ("", "unnamed0")  # the plain names under which pandas saves and reads back its index
-_ONE_PERSONS_CURE = " For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars."
+_ONE_PERSONS_CURE = "For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars."
 _SKIP = ("", "_")
-_USUAL_NAMES = {
-    "user": r"(user|person|customer|visitor|member|reviewer|account)(id)?|uid",
-    "item": r"(item|movie|film|book|product|article|artist|track|song)(id)?|iid|asin|isbn|sku",
-    "rating": r"(book|user)?ratings?|ratingvalue|stars?|score|overall",
-    "timestamp": r"timestamp|time|date|datetime|ts",
-}
-# Taken only where no column has a usual name for the time.
-_OTHER_TIMES = (
-    r"(event|click|order|purchase|rating|(unix)?review)(time|date|timestamp)|(created|occurred|rated|clicked|viewed)at"
-)
-_MOVIELENS_100K_FILES = r"u\.data|u[1-5ab]\.(base|test)"
+_MOVIELENS_100K_FILES = r"(u\.data|u[1-5ab]\.(base|test))(\.gz)?"
+_NUMBER = r"\s*[-+]?[\d.]+\s*"
 
 
 class Layout(NamedTuple):
-    positions: dict[str, int]
+    positions: Positions
     header: bool
     by_position: bool = False
 
@@ -47,49 +37,56 @@ class Layout(NamedTuple):
         return {role: role if self.by_position else table.names[self.positions[role]] for role in roles}
 
 
-def plain(name: str) -> str:
-    """`User-ID`, `userId` and `user_id:token` are one name."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name).lower()
+def entries_of(columns: Columns) -> tuple[list[str], bool]:
+    """`columns` as --columns has it, and whether its entries say what each of the file's columns is."""
+    if isinstance(columns, Mapping):
+        if not set(columns) <= set(ROLES):
+            raise InputError(f"`columns` as a dict leads from {', '.join(ROLES)} to the table's own names.")
+        return [str(columns.get(role, "")) for role in ROLES], False
+    entries = [str(entry).strip() for entry in (columns.split(",") if isinstance(columns, str) else columns or ())]
+    return entries, all(entry in (*ROLES, *_SKIP) for entry in entries)
 
 
-def usual_role(name: str) -> str | None:
-    return next((role for role, pattern in _USUAL_NAMES.items() if re.fullmatch(pattern, plain(name))), None)
+def sought_in_log(columns: Columns, *, one_person: bool) -> Sought:
+    entries, are_roles = entries_of(columns)
+    names = {plain(entry) for entry in entries[:2] if entry not in _SKIP and not entry.isdecimal()}
+    if names and not are_roles:
+        return Sought(lambda row: names <= set(map(plain, row)), is_log=sum(e not in _SKIP for e in entries) > 1)
+    needed = set(ID_KEYS[one_person:])
+    is_log = not one_person or sum(entry not in _SKIP for entry in entries) > 1
+    return Sought(lambda row: needed <= set(map(usual_role, row)), is_log, may_lack_header=columns is not None)
 
 
 def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *, one_person: bool = False) -> Layout:
     """Find `roles`. With `one_person`, a table that plainly has no person column is allowed to lack it."""
     if columns is None and one_person and len(table.names) == 1 and usual_role(table.names[0]) in (None, "item"):
         return bare_list(table)
-    alone = _ONE_PERSONS_CURE if one_person else ""
+    alone = f"\n{_ONE_PERSONS_CURE}" if one_person else ""
     if columns is None:
         layout = _by_usual_names(table, roles, alone)
-        one_person = one_person and all(
-            usual_role(name) or re.fullmatch(f"title|{_OTHER_TIMES}", plain(name)) for name in table.names
-        )
-    elif isinstance(columns, Mapping):
-        if not set(columns) <= set(ROLES):
-            raise InputError(f"`columns` as a dict leads from {', '.join(ROLES)} to the table's own names.")
-        layout = _by_given_names(table, [str(columns.get(role, "")) for role in ROLES], roles)
+        one_person = one_person and all(usual_role(n) or may_be_time(n) or plain(n) == "title" for n in table.names)
     else:
-        names = [str(name).strip() for name in (columns.split(",") if isinstance(columns, str) else columns)]
-        by_position = all(name in (*ROLES, *_SKIP) for name in names)
-        layout = _by_position(table, names, roles) if by_position else _by_given_names(table, names, roles)
-    for role in ("item",) if one_person else ("user", "item"):
+        entries, are_roles = entries_of(columns)
+        layout = _by_roles(table, entries, roles) if are_roles else _by_entries(table, entries, roles)
+    for role in ID_KEYS[one_person:]:
         if role not in layout.positions:
             raise InputError(f"{table.name} has no {role} column. {_cure(table)}{alone}")
     if not layout.header and table.separator_in_doubt:
         raise InputError(
-            f"{table.name} has no header, and its first line holds more than one kind of separator. Add a header"
-            " line, such as user,item,rating, with the one that divides the columns."
+            f"{table.name} has no header, and its first line holds more than one kind of separator. Say which divides"
+            " the columns, as in --separator tab, or add a header."
         )
-    if not layout.header and any(map(table.is_word_above_numbers, layout.positions.values())):
-        raise InputError(f"{table.name}, line 1 looks like a header. If it is not, add one. {_cure(table)}")
+    if not layout.header and any(_is_word_above_numbers(table, p) for p in layout.positions.values()):
+        own = _option([table.names[layout.positions[role]] if role in layout.positions else "" for role in ROLES])
+        raise InputError(
+            f"{table.name}, {table.first} looks like a header. If it is, give its names: {own}. If not, add one."
+        )
     return layout
 
 
 def bare_list(table: Table) -> Layout:
     """One column of items, with or without a header."""
-    header = not table.is_text or usual_role(table.names[0]) == "item" or table.is_word_above_numbers(0)
+    header = not table.is_grid or usual_role(table.names[0]) == "item" or _is_word_above_numbers(table, 0)
     return Layout({"item": 0}, header)
 
 
@@ -98,7 +95,7 @@ def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
     is_100k = table.separator == "\t" and re.fullmatch(_MOVIELENS_100K_FILES, PurePath(table.name).name)
     if len(found) == len(ROLES) and (table.separator == "::" or is_100k) and not (any(found) and _is_word(table, 2)):
         return Layout({role: ROLES.index(role) for role in roles}, header=False, by_position=True)
-    if table.is_text and not any(found):
+    if table.is_grid and not any(found):
         raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}{advice}")
     positions = {}
     for role in roles:
@@ -108,79 +105,136 @@ def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
             raise InputError(f"{table.name}: {rivals} could each be the {role}. {_cure(table)}")
         if matches:
             positions[role] = matches[0]
-    times = [position for position, name in enumerate(table.names) if re.fullmatch(_OTHER_TIMES, plain(name))]
+    times = [position for position, name in enumerate(table.names) if may_be_time(name)]
     if "timestamp" in roles and len(times) == 1:
         positions.setdefault("timestamp", times[0])
     return Layout(positions, header=True)
 
 
-def _by_position(table: Table, names: Sequence[str], roles: Sequence[str]) -> Layout:
-    """`names` say what each column is, in the file's order."""
-    named = [name for name in names if name not in _SKIP]
+def _by_roles(table: Table, entries: Sequence[str], roles: Sequence[str]) -> Layout:
+    """`entries` say what each column is, in the file's order."""
+    named = [entry for entry in entries if entry not in _SKIP]
     if len(set(named)) < len(named):
-        raise InputError(f"--columns {','.join(names)} names a column twice.")
-    wanted = [name for name in named if name in roles]
-    positions = {name: names.index(name) for name in wanted}
-    if all(name in table.names for name in wanted):
-        if (by_name := {name: table.names.index(name) for name in wanted}) != positions:
+        raise InputError(f"--columns {','.join(entries)} names a column twice.")
+    positions = {role: entries.index(role) for role in named if role in roles}
+    if all(role in table.names for role in positions):
+        if (by_name := {role: table.names.index(role) for role in positions}) != positions:
             _refuse_doubtful_header(table, positions)
         return Layout(by_name, header=True)
-    if max(positions.values()) >= len(table.names):
-        raise InputError(f"--columns lists {len(names)} columns, but {table.name} has {len(table.names)}.")
-    for role, position in positions.items():
-        _refuse_swap(table, role, position)
-    # An item may really be called `book`, so its cell alone does not make a header.
-    named_so = any(usual_role(table.names[position]) == role != "item" for role, position in positions.items())
-    if named_so:
+    return _by_position(table, positions)
+
+
+def _by_entries(table: Table, entries: Sequence[str], roles: Sequence[str]) -> Layout:
+    """`entries` are the header's names, or positions from 1, for the user, item, rating and timestamp in that order."""
+    if len(entries) > len(ROLES):
+        raise InputError(f"--columns takes at most four names or positions, for {', '.join(ROLES)}.")
+    given = {role: entry for role, entry in zip(ROLES, entries, strict=False) if role in roles and entry not in _SKIP}
+    are_numbers = all(entry.isdecimal() for entry in given.values())
+    # Unnamed columns of pandas are called 0, 1, 2. In a file that line could as well be somebody's row.
+    is_numbered = table.names == [str(number) for number in range(len(table.names))]
+    if are_numbers and is_numbered and table.is_grid and "0" not in entries:
+        raise InputError(f"{table.name}, {table.first} could be a header or a person's row. Give it a header of words.")
+    if are_numbers and not is_numbered and "0" in entries:
+        raise InputError(f"Positions in --columns count from 1. {_cure(table)}")
+    by_position = are_numbers and not is_numbered
+    positions = {role: int(entry) - 1 if by_position else _named(table, entry, role) for role, entry in given.items()}
+    if len(set(positions.values())) < len(positions):
+        raise InputError(f"--columns {','.join(entries)} names a column twice.")
+    if by_position:
+        return _by_position(table, positions)
+    _refuse_swap(table, positions)
+    return Layout(positions, header=True)
+
+
+def _named(table: Table, entry: str, role: str) -> int:
+    matches = [p for p, name in enumerate(table.names) if name == entry]
+    matches = matches or [p for p, name in enumerate(table.names) if plain(name) == plain(entry)]
+    if not matches and entry.isdecimal() and 0 < int(entry) <= len(table.names):
+        return int(entry) - 1
+    if len(matches) != 1:
+        raise InputError(f"{table.name} needs exactly one column {entry!r}, for the {role} alone. {_cure(table)}")
+    return matches[0]
+
+
+def _by_position(table: Table, positions: Positions) -> Layout:
+    if (last := max(positions.values(), default=0) + 1) > len(table.names):
+        raise InputError(f"--columns lists {last} columns, but {table.name} has {len(table.names)}. {shown(table)}")
+    _refuse_swap(table, positions)
+    # An item may really be called `book`, so its cell alone does not make a header. No rating is a word.
+    header = any(usual_role(table.names[position]) == role != "item" for role, position in positions.items())
+    header = header or ("rating" in positions and all(_is_word(table, p) for p in positions.values()))
+    if header:
         _refuse_doubtful_header(table, positions)
-    return Layout(positions, header=not table.is_text or named_so, by_position=True)
+    return Layout(positions, header=header or not table.is_grid, by_position=True)
 
 
-def _refuse_doubtful_header(table: Table, positions: Mapping[str, int]) -> None:
+def _refuse_doubtful_header(table: Table, positions: Positions) -> None:
     """If line 1 could be somebody's row at these positions, it must not decide how everyone else's rows are read."""
-    if not table.is_text or "user" not in positions or max(positions.values()) >= len(table.names):
+    if not table.is_grid or "user" not in positions or max(positions.values()) >= len(table.names):
         return
     words = (_is_word(table, positions[role]) for role in ROLES[2:] if role in positions)
-    if not (any(words) or any(map(table.is_word_above_numbers, range(len(table.names))))):
+    if not (any(words) or any(_is_word_above_numbers(table, p) for p in range(len(table.names)))):
         raise InputError(
-            f"{table.name}, line 1 could be a header or a person's row. If it is a header, leave out --columns, or"
-            " give its own names in the file's order. If it is a row, add a header."
+            f"{table.name}, {table.first} could be a header or a person's row. If it is a header, leave out --columns,"
+            " or give its own names in the file's order. If it is a row, add a header."
         )
 
 
 def _is_word(table: Table, position: int) -> bool:
-    """Whether that cell of line 1 is neither a number, a date nor empty."""
-    return bool(re.match(r"(?i)(?!nan$)[^\W\d]", table.names[position]))
+    """Whether that cell of the first row is neither a number, a date nor empty."""
+    cell = table.names[position]
+    return cell.lower() not in GAPS and bool(re.match(r"[^\W\d](?!.*\d{4})", cell))
 
 
-def _by_given_names(table: Table, names: Sequence[str], roles: Sequence[str]) -> Layout:
-    """`names` are the header's own, for the user, item, rating and timestamp in that order."""
-    if len(names) > len(ROLES):
-        raise InputError(f"--columns takes at most four names from the header, for {', '.join(ROLES)}.")
-    positions = {}
-    for role, name in zip(ROLES, names, strict=False):
-        if role not in roles or name in _SKIP:
-            continue
-        if table.names.count(name) != 1 or names.count(name) != 1:
-            raise InputError(f"{table.name} needs exactly one column {name!r}, for the {role} alone. {_cure(table)}")
-        positions[role] = table.names.index(name)
-        _refuse_swap(table, role, positions[role])
-    return Layout(positions, header=True)
+def _is_word_above_numbers(table: Table, position: int) -> bool:
+    """Whether a column starts as one with a header would."""
+    first = table.names[position]
+    below = [row[position] for row in table.head[1:] if position < len(row) and row[position].strip()]
+    is_word = first.lower() not in GAPS and not re.fullmatch(r"[-+]?[\d.,]+", first)
+    return is_word and bool(below) and all(re.fullmatch(_NUMBER, cell) for cell in below)
 
 
-def _refuse_swap(table: Table, role: str, position: int) -> None:
-    name = table.names[position]
-    if {role, usual_role(name)} == {"user", "item"}:
-        raise InputError(
-            f"--columns would take the column {name!r} of {table.name} as the {role}, which swaps people and items."
-            " Change the order, or rename the column if this is meant."
-        )
+def _refuse_swap(table: Table, positions: Positions) -> None:
+    for role, position in positions.items():
+        if {role, usual_role(name := table.names[position])} == set(ID_KEYS):
+            raise InputError(
+                f"--columns would take the column {name!r} of {table.name} as the {role}, which swaps people and items."
+                " Change the order, or rename the column if this is meant."
+            )
 
 
 def _cure(table: Table) -> str:
-    shown = ", ".join(repr(name[:40]) for name in table.names[:12])
+    return f"{shown(table)}\n{_advice(table)}"
+
+
+def shown(table: Table) -> str:
+    def line(row: Row) -> str:
+        return "  " + " | ".join(cell.strip()[:24].replace("\n", " ") for cell in row[:12])
+
+    rows = [row for row in table.head if any(row)][:4] or [table.names]
+    return "\n".join(["Its first rows are:" if table.is_grid else "Its columns are:", *map(line, rows)])
+
+
+def _advice(table: Table) -> str:
+    """Options that can be pasted, one for each way to read the table."""
+    if table.is_grid and not all(_is_word(table, p) for p, name in enumerate(table.names) if name):
+        more = ROLES[2 : len(table.names)]
+        return (
+            f"Add {_option(['user', 'item', *more])} if the first column is the person, or"
+            f" {_option(['item', 'user', *more])} if the second is, as in Amazon's files. The list says what each"
+            " column is, with _ for one to leave out."
+        )
+    found = {role: [name for name in table.names if usual_role(name) == role] for role in ROLES}
+    others = iter([name for name in table.names if name and not usual_role(name)])
+    for role in ID_KEYS:
+        found[role] = found[role] or [next(others, role.upper())]
+    varied = next((role for role in ROLES if len(found[role]) > 1), "user")
+    ways = [[name if role == varied else next(iter(found[role]), "") for role in ROLES] for name in found[varied][:4]]
     return (
-        f"Its {'first line is' if table.is_text else 'columns are'} {shown}. Add --columns with the header's names"
-        " for the user, item, rating and timestamp, in that order; or, with no header, with what each column is,"
-        " as in --columns user,item,rating,timestamp or --columns item,user,_,rating."
+        "Add --columns with the names or positions of the user, item, rating and timestamp, in that order, such as"
+        f" {' or '.join(map(_option, ways))}. The first is the person whom the guarantee protects."
     )
+
+
+def _option(entries: Sequence[str]) -> str:
+    return f"--columns {shlex.quote(','.join(entry[:80] for entry in entries).rstrip(','))}"

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
+from hushrec import threads
 from hushrec.data.histories import Histories
 from hushrec.data.runs import Runs, sorted_by
 
 Codes = NDArray[np.int32]
 Times = NDArray[np.float64]
+
+_ROWS_IN_RANGE = 2**17
 
 
 def grouped(
@@ -18,20 +22,31 @@ def grouped(
     items: Codes,
     distinct: int,
     ratings: NDArray[np.float32],
-    times: Callable[[], Times] | None,
+    times: Callable[[Codes], Times] | None,
 ) -> tuple[Histories, Codes]:
     """Rows by person and then by item, repeats included, and the event that each was.
 
-    `times` matter only to find the last of repeated ratings, so without repeats they need not be readable.
+    `times` matter only to find the last of repeated ratings, so it is asked only about the events that repeat.
     """
+    item_bits, row_bits = (max(count - 1, 0).bit_length() for count in (distinct, len(items)))
+    # People are sorted in ranges that fit in a cache, and whose numbers leave a key room for the item and the event.
+    owner_bits = min(63 - item_bits - row_bits, (people * _ROWS_IN_RANGE // max(len(items), 1)).bit_length(), 31)
+    keys, starts = _keys(owners, people, items, owner_bits, item_bits, row_bits)
+    order, is_repeat = np.empty_like(items), np.empty(len(items), np.bool_)
+    rows = Histories(starts, np.empty_like(items), np.empty_like(ratings))
 
-    def arranged(order: Codes) -> tuple[Codes, NDArray[np.int64]]:
-        return sorted_by(owners, people, sorted_by(items, distinct, order)[0])
+    def sort(first: int) -> None:
+        own = slice(starts[first], starts[min(first + 2**owner_bits, people)])
+        keys[own].sort()
+        _unpack(keys[own], item_bits, row_bits, order[own], rows.items[own], is_repeat[own])
+        ratings.take(order[own], out=rows.ratings[own], mode="clip")
 
-    order, starts = arranged(np.arange(len(items), dtype=np.int32))
-    if times is not None and _has_repeats(starts, items[order]):
-        order, starts = arranged(np.argsort(times(), kind="stable").astype(np.int32))
-    return Histories(starts, items[order], ratings[order]), order
+    list(threads.in_order(sort, range(0, people, 2**owner_bits)))
+    if times is not None and is_repeat.any():
+        places = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
+        order[places] = order[places][np.lexsort((times(order[places]), np.cumsum(~is_repeat[places])))]
+        rows.ratings[places] = ratings[order[places]]
+    return rows, order
 
 
 def in_order(rows: Histories, events: Codes, times: Times | None) -> Codes:
@@ -61,6 +76,29 @@ def off_scale(ratings: NDArray[np.float32], scale: tuple[float, float], unrated:
     return off if unrated is None else off & (ratings != np.float32(unrated))
 
 
-def _has_repeats(starts: NDArray[np.int64], items: Codes) -> bool:
-    seconds = np.flatnonzero(items[1:] == items[:-1]) + 1
-    return bool((starts[np.searchsorted(starts, seconds)] != seconds).any())
+@njit(cache=True, nogil=True)
+def _keys(
+    owners: np.ndarray, people: int, items: np.ndarray, owner_bits: int, item_bits: int, row_bits: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Person, item and event in one number, among those of the person's range; and where each person will start."""
+    starts, keys = np.zeros(people + 1, np.int64), np.empty(len(owners), np.int64)
+    for owner in owners:
+        starts[owner + 1] += 1
+    for owner in range(people):
+        starts[owner + 1] += starts[owner]
+    free, mask = starts[:: 1 << owner_bits].copy(), (1 << owner_bits) - 1
+    for event, owner in enumerate(owners):
+        keys[free[owner >> owner_bits]] = ((owner & mask) << item_bits | items[event]) << row_bits | event
+        free[owner >> owner_bits] += 1
+    return keys, starts
+
+
+@njit(cache=True, nogil=True)
+def _unpack(
+    keys: np.ndarray, item_bits: int, row_bits: int, events: np.ndarray, items: np.ndarray, is_repeat: np.ndarray
+) -> None:
+    previous = -1
+    for place, key in enumerate(keys):
+        pair = key >> row_bits
+        events[place], items[place] = key & ((1 << row_bits) - 1), pair & ((1 << item_bits) - 1)
+        is_repeat[place], previous = pair == previous, pair

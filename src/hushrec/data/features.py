@@ -3,19 +3,21 @@
 import hashlib
 import logging
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hushrec.data.catalogue import Catalogue, catalogue_of, item_layout
-from hushrec.data.columns import ROW_NUMBERS, plain
-from hushrec.data.tables import Origin, Source, listed, open_table
+from hushrec.data.catalogue import Catalogue, catalogue_of, open_items
+from hushrec.data.names import ROW_NUMBERS, plain
+from hushrec.data.origins import Origin
+from hushrec.data.paths import Source
+from hushrec.data.reading import USUAL, Reading
+from hushrec.data.rows import read_rows
+from hushrec.data.tables import Table
 from hushrec.data.tokens import parts_of
-from hushrec.data.values import encode_ids
-from hushrec.defaults import ENCODING
 from hushrec.errors import InputError
 
 MOST_NUMBERS = 4096
@@ -35,14 +37,16 @@ class Features:
     lists_items: bool
 
 
-def read_features(source: Source, catalogue: Catalogue | None, encoding: str = ENCODING) -> Features:
+def read_features(source: Source, catalogue: Catalogue | None, reading: Reading = USUAL) -> Features:
     """Every column but the id describes the item. With no `catalogue`, the table's own items are one."""
-    table = open_table(listed(source), encoding)
-    layout = item_layout(table, "--item-features")
-    catalogue, lists_items = (catalogue_of(table, layout), True) if catalogue is None else (catalogue, False)
-    wanted = [p for p, name in enumerate(table.names) if not (layout.header and plain(name) in ROW_NUMBERS)]
-    cells, origin = table.columns({str(p): p for p in wanted}, header=layout.header)
-    ids, codes = encode_ids(cells.pop(str(layout.positions["item"])), origin, "item")
+    table, layout = open_items(source, reading, "--item-features")
+    positions = layout.positions | {str(position): position for position in range(len(table.names))}
+    coded, cells, origin = read_rows(table, positions, reading, header=layout.header)
+    (ids, codes), titles, lists_items = coded["item"], cells.pop("title", None), catalogue is None
+    catalogue = catalogue_of(coded["item"], titles, origin) if catalogue is None else catalogue
+    digest = _digest(table, list(cells.values()), header=layout.header)
+    unnamed = [p for p, name in enumerate(table.names) if layout.header and plain(name) in ROW_NUMBERS]
+    cells = {key: column for key, column in cells.items() if int(key) not in (layout.positions["item"], *unnamed)}
     items = catalogue.positions(ids)[codes]
     if not cells:
         raise InputError(f"{table.name} has no column of features beside the item's id.")
@@ -51,7 +55,7 @@ def read_features(source: Source, catalogue: Catalogue | None, encoding: str = E
     # A row that is given twice counts once.
     kept = pl.DataFrame(cells | {"item": codes}).select(pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
     cells, items = {key: column.gather(kept) for key, column in cells.items()}, items[kept.to_numpy()]
-    origin = replace(origin, kept=kept.to_numpy() if origin.kept is None else origin.kept[kept.to_numpy()])
+    origin = origin.take(kept.to_numpy())
     rows = np.flatnonzero(items >= 0)
     # Averages the rows of each item.
     shares = 1 / np.bincount(items[rows])[items[rows]]
@@ -68,8 +72,15 @@ def read_features(source: Source, catalogue: Catalogue | None, encoding: str = E
         raise InputError(f"{table.name} has more than {MOST_NUMBERS:,} numbers for each item. Give fewer.")
     tokens = sparse.hstack([sparse.csr_array((len(items), 0)), *filter(sparse.issparse, blocks)], "csc", np.float32)
     tokens = to_items @ tokens[:, np.argsort(-tokens.power(2).sum(axis=0), kind="stable")[:_MOST_TOKENS]]
-    digest = hashlib.sha256(table.frame.write_ndjson().encode()).hexdigest()
     return Features(catalogue, _leading_axes(to_items @ numbers, tokens), digest, lists_items)
+
+
+def _digest(table: Table, columns: list[pl.Series], *, header: bool) -> str:
+    """Checkpoints hold it, so its form stays: the rows as JSON Lines, a grid's with its header as the first."""
+    frame = pl.DataFrame({f"column_{p}" if table.is_grid else c.name: c for p, c in enumerate(columns)})
+    if table.is_grid and header:
+        frame = pl.DataFrame([[cell or None for cell in table.head[0]]], frame.schema, orient="row").vstack(frame)
+    return hashlib.sha256(frame.write_ndjson().encode()).hexdigest()
 
 
 def _encoded(column: pl.Series, origin: Origin) -> np.ndarray | sparse.csr_array:

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -11,12 +12,17 @@ from numpy.typing import NDArray
 
 from hushrec.data import events
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.columns import ROLES, Columns, find_layout
+from hushrec.data.columns import find_layout, sought_in_log
+from hushrec.data.formats.frames import listed
 from hushrec.data.histories import Histories
+from hushrec.data.names import ROLES
+from hushrec.data.opening import open_table
+from hushrec.data.origins import BadRows, Origin
+from hushrec.data.paths import Source, is_path
 from hushrec.data.people import People
-from hushrec.data.tables import Origin, Source, Table, listed, open_table
-from hushrec.data.values import encode_ids, parse_ratings, parse_times
-from hushrec.defaults import ENCODING
+from hushrec.data.reading import USUAL, Reading, ReadingOptions
+from hushrec.data.rows import read_rows
+from hushrec.data.times import RawTimes
 from hushrec.errors import InputError
 
 _notes = logging.getLogger("hushrec")
@@ -40,7 +46,7 @@ class Log:
     person_header: str | None
     origin: Origin
     source_rows: NDArray[np.int32]
-    raw_times: pl.Series | None
+    raw_times: RawTimes | None
     unread_columns: list[str]
     column_names: dict[str, str]
 
@@ -89,7 +95,7 @@ class Log:
         return self.rows.owners()[order], self.rows.items[order]
 
     def times(self) -> NDArray[np.float64] | None:
-        return None if self.raw_times is None else parse_times(self.raw_times, self.origin)[self.source_rows]
+        return None if self.raw_times is None else self.raw_times.seconds()[self.source_rows]
 
     def warn_if_untimed(self) -> None:
         if self.raw_times is None:
@@ -111,78 +117,88 @@ class Log:
     def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
         return events.off_scale(self.rows.ratings, scale, unrated)
 
-    def check_scale(self, scale: tuple[float, float], unrated: float | None, cure: str | None = None) -> None:
-        if len(off := np.flatnonzero(self.off_scale(scale, unrated))):
-            first = off[self.source_rows[off].argmin()]
-            rating, (low, high) = self.rows.ratings[first], scale
-            cure = cure or (
-                f"Mend the row, or train with the right --scale, or with --unrated {rating:g} if it means that there"
-                " is no rating."
-            )
-            raise InputError(
-                f"{self.origin.at(self.source_rows[first])}: the rating {rating:g} is off the scale of {low:g} to"
-                f" {high:g}. {cure}"
-            )
+    def on_scale(
+        self, scale: tuple[float, float] | None, unrated: float | None, reading: Reading, cure: str | None = None
+    ) -> "Log":
+        """A rating off the scale makes a bad row."""
+        if scale is None or not (is_off := self.off_scale(scale, unrated)).any():
+            return self
+        off, bad = np.flatnonzero(is_off), BadRows(reading.skip_bad_rows)
+        first = off[self.source_rows[off].argmin()]
+        rating, (low, high) = self.rows.ratings[first], scale
+        problem = (
+            f"{self.origin.at(self.source_rows[first])}: the rating {rating:g} is off the scale of {low:g} to {high:g}"
+        )
+        usual = f"Train with the right --scale, or with --unrated {rating:g} if it means that there is no rating"
+        bad.add(problem, len(off), cure or usual)
+        bad.report(self.origin.name, len(self) - len(off))
+        return self.where(~is_off)
 
 
-def read(data: Source, *, columns: Columns = None, encoding: str = ENCODING) -> Log:
-    """Read a log from a CSV, TSV, `::` or Parquet file, or from a pandas, Polars or Arrow table."""
+def read(data: Source, **reading: Unpack[ReadingOptions]) -> Log:
+    """Read a log from a file, parts of one, standard input (`-`), or a pandas, Polars or Arrow table."""
+    return read_log(data, Reading(**reading))
+
+
+def read_log(data: Source, reading: Reading) -> Log:
     if isinstance(data, Log):
-        return _as_read(data, columns)
-    log = _from_table(open_table(data, encoding), columns, ROLES, one_person=False)
+        return _as_read(data, reading)
+    log = _read(data, reading, ROLES, one_person=False)
     if not len(log):
         raise InputError(f"{log.origin.name} has a header but no rows.")
     return log
 
 
-def read_history(data: Source, columns: Columns = None, encoding: str = ENCODING, roles: Sequence[str] = ROLES) -> Log:
+def read_history(data: Source, reading: Reading = USUAL, roles: Sequence[str] = ROLES) -> Log:
     """Like `read`, but it may be empty, or be one person's: a list of items, or a dict from item to rating."""
     if isinstance(data, Log):
-        return _as_read(data, columns)
+        return _as_read(data, reading)
     table = listed(data)
-    return _from_table(open_table(table, encoding), columns if table is data else None, roles, one_person=True)
+    return _read(table, reading if table is data else reading.without_columns(), roles, one_person=True)
 
 
-def _as_read(log: Log, columns: Columns) -> Log:
-    if columns is not None:
+def _as_read(log: Log, reading: Reading) -> Log:
+    if reading.columns is not None:
         raise InputError("This log has been read already, so `columns` would change nothing. Give it to `read`.")
-    return log
+    if reading.time_format is None or log.raw_times is None or log.raw_times.time_format is not None:
+        return log
+    return replace(log, raw_times=log.raw_times._replace(time_format=reading.time_format))
 
 
-def _from_table(table: Table, columns: Columns, roles: Sequence[str], *, one_person: bool) -> Log:
-    layout = find_layout(table, columns, roles, one_person=one_person)
-    cells, origin = table.columns(layout.positions, header=layout.header)
-    if not one_person:
-        _notes.info("%s: %s.", table.name, ", ".join(f"{r} is {layout.label(table, r)}" for r in layout.positions))
+def _read(data: Source, reading: Reading, roles: Sequence[str], *, one_person: bool) -> Log:
+    table = open_table(data, reading, sought_in_log(reading.columns, one_person=one_person))
+    layout = find_layout(table, reading.columns, roles, one_person=one_person)
+    if not one_person or (is_path(data) and "user" in layout.positions):
+        taken = ", ".join(f"{role} is {layout.label(table, role)}" for role in layout.positions)
+        start = f", from {table.first}" * (table.first.split()[-1] != "1")
+        _notes.info("%s%s: %s.", table.name, start, taken)
     unknown = [name for p, name in enumerate(table.names) if not (p in layout.positions.values() or name == "title")]
-    if columns is None and layout.header and "rating" in roles and "rating" not in cells and unknown:
+    unknown = unknown[:12] if reading.columns is None and layout.header else []
+    if "rating" in roles and "rating" not in layout.positions and unknown:
         _notes.warning(
             "%s has no rating column, so each row is a like. If one of %s is, name it with --columns.",
             table.name,
-            unknown[:12],
+            unknown,
         )
-    count = len(cells["item"])
-    if "user" in cells:
-        users, user_codes = encode_ids(cells["user"], origin, "user")
-    else:
-        users, user_codes = pl.Series([_LONE_PERSON]), np.zeros(count, np.int32)
-    item_ids, item_codes = encode_ids(cells["item"], origin, "item")
+    ids, cells, origin = read_rows(table, layout.positions, reading, header=layout.header)
+    item_ids, item_codes = ids["item"]
+    users, owners = ids.get("user") or (pl.Series([_LONE_PERSON]), np.zeros_like(item_codes))
     items, positions = Catalogue.of(item_ids)
-    item_codes = positions[item_codes]
-    ratings = parse_ratings(cells["rating"], origin) if "rating" in cells else np.full(count, np.nan, np.float32)
-    times = partial(parse_times, cells["timestamp"], origin) if {"rating", "timestamp"} <= cells.keys() else None
-    rows, order = events.grouped(user_codes, len(users), item_codes, len(items), ratings, times)
+    ratings = cells["rating"].to_numpy() if "rating" in cells else np.full(len(owners), np.nan, np.float32)
+    times = RawTimes(cells["timestamp"], origin, reading.time_format) if "timestamp" in cells else None
+    of_repeats = times.seconds if times is not None and "rating" in cells else None
+    rows, order = events.grouped(owners, len(users), positions[item_codes], len(items), ratings, of_repeats)
     return Log(
         users=users,
         items=items,
         item_type=item_ids.dtype,
         rows=rows,
         has_ratings="rating" in cells,
-        person_column=layout.label(table, "user") if "user" in cells else None,
-        person_header=table.names[layout.positions["user"]] if "user" in cells and layout.header else None,
+        person_column=layout.label(table, "user") if "user" in ids else None,
+        person_header=table.names[layout.positions["user"]] if "user" in ids and layout.header else None,
         origin=origin,
         source_rows=order,
-        raw_times=cells.get("timestamp"),
-        unread_columns=unknown[:12] if columns is None and layout.header else [],
+        raw_times=times,
+        unread_columns=unknown,
         column_names=layout.names(table),
     )

@@ -1,6 +1,5 @@
-"""Write files whole or not at all, and tables so that ids stay text."""
+"""Write files whole or not at all."""
 
-import io
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -9,14 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-import polars as pl
-
+from hushrec.data.paths import Place, parts_at, split_sheet
 from hushrec.errors import InputError
-
-Place = str | os.PathLike[str]
-
-_FORMULA = r"^[=+\-@\t\r]"
-_PLAIN_NUMBER = r"^[+-]\d+(\.\d+)?$"
 
 
 def check_writable(path: Place, inputs: Iterable[Place] = ()) -> None:
@@ -24,7 +17,8 @@ def check_writable(path: Place, inputs: Iterable[Place] = ()) -> None:
     target = Path(os.path.realpath(path))
     if path == "-":
         raise InputError("-o takes a file's name, and not `-`. Commands that can print their table do so without it.")
-    if any(target == Path(os.path.realpath(source)) for source in inputs):
+    needed = (part for source in inputs for part in parts_at(split_sheet(os.fspath(source))[0]))
+    if any(target == Path(os.path.realpath(part)) for part in needed):
         raise InputError(f"Cannot write {path}: this run needs that file. Choose another name.")
     with _draft(path):
         pass
@@ -68,47 +62,3 @@ def _draft(path: Place, private: bool = False) -> Iterator[tuple[BinaryIO, Path]
 def _is_database(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"
-
-
-def is_parquet(path: Place) -> bool:
-    return Path(path).suffix.lower() == ".parquet"
-
-
-def write_table(parts: Iterable[pl.DataFrame], path: Place, about: dict[str, str] | None = None) -> None:
-    """Parquet, with `about` as its metadata, or else CSV. Either holds one part in memory at a time."""
-    with replacing(path) as file:
-        if is_parquet(path):
-            _write_parquet(parts, file, about)
-        else:
-            write_csv(parts, file)
-
-
-def write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
-    for number, part in enumerate(parts):
-        for ids in (pl.Series(part.columns), *part.iter_columns()):
-            if ids.dtype == pl.String:
-                refuse_formulas(ids)
-        buffer = io.BytesIO()
-        part.write_csv(buffer, include_header=number == 0)
-        file.write(buffer.getbuffer())
-
-
-def refuse_formulas(ids: pl.Series) -> None:
-    suspects = ids.filter(ids.str.contains(_FORMULA))
-    formulas = suspects.filter(~suspects.str.contains(_PLAIN_NUMBER))
-    if len(formulas):
-        raise InputError(
-            f"A spreadsheet would run the id {formulas[0]!r} as a formula, so it is not written to CSV."
-            " Use -o FILE.parquet, which keeps it as text."
-        )
-
-
-def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO, about: dict[str, str] | None) -> None:
-    from pyarrow.parquet import ParquetWriter
-
-    tables = (part.to_arrow() for part in parts)
-    first = next(tables)
-    with ParquetWriter(file, first.schema.with_metadata(about or {})) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)

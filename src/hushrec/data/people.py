@@ -14,12 +14,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.catalogue import find
-from hushrec.data.columns import ROW_NUMBERS, plain, usual_role
+from hushrec.data.formats.frames import listed
+from hushrec.data.names import ROW_NUMBERS, plain, usual_role
+from hushrec.data.opening import open_table
+from hushrec.data.paths import Source
+from hushrec.data.reading import USUAL, Reading
+from hushrec.data.rows import read_rows
 from hushrec.data.runs import Runs
-from hushrec.data.tables import Source, Table, listed, open_table
+from hushrec.data.tables import Row, Sought, Table
 from hushrec.data.tokens import parts_of
-from hushrec.data.values import encode_ids
-from hushrec.defaults import ENCODING
 from hushrec.errors import InputError
 
 TRAITS = 2**14
@@ -77,24 +80,28 @@ class Attributes:
         return People(self.name, self.users, Runs(starts, (pairs % TRAITS).astype(np.int32)))
 
 
-def read_people(source: Source, encoding: str = ENCODING, user_column: str | None = None) -> People:
-    return read_attributes(source, encoding, user_column).people()
+def read_people(source: Source, reading: Reading = USUAL, user_column: str | None = None) -> People:
+    return read_attributes(source, reading, user_column).people()
 
 
-def read_attributes(source: Source, encoding: str, user_column: str | None) -> Attributes:
+def read_attributes(source: Source, reading: Reading, user_column: str | None) -> Attributes:
     """A table with a row for each person, or one person's dict. `user_column` is the log's own name for its people."""
-    table = open_table(listed([source]) if isinstance(source, Mapping) else listed(source), encoding)
+
+    def is_header(row: Row) -> bool:
+        return any(name.strip() == user_column or usual_role(name) == "user" or plain(name) == "id" for name in row)
+
+    table = open_table(listed([source] if isinstance(source, Mapping) else source), reading, Sought(is_header))
     user, header = _layout(table, user_column)
     names = [plain(name) if header else str(position) for position, name in enumerate(table.names)]
-    cells, origin = table.columns({str(position): position for position in range(len(names))}, header=header)
-    columns = list(cells.values())
-    if user is None and len(columns[0]) > 1:
-        raise InputError(f"{table.name} does not say whose rows they are. Give it a header, with a column `user`.")
-    users, codes = (None, np.zeros(1, np.int32)) if user is None else encode_ids(columns[user], origin, "user")
     if not (kept := [p for p, name in enumerate(names) if p != user and name not in ROW_NUMBERS]):
         raise InputError(f"{table.name} has no column of attributes beside the user's.")
+    positions = ({} if user is None else {"user": user}) | {str(position): position for position in kept}
+    ids, cells, origin = read_rows(table, positions, reading, header=header)
+    if user is None and len(cells[str(kept[0])]) > 1:
+        raise InputError(f"{table.name} does not say whose rows they are. Give it a header, with a column `user`.")
+    users, codes = ids.get("user") or (None, np.zeros(1, np.int32))
     labels = [table.names[p] if header and table.names.count(table.names[p]) == 1 else f"column {p + 1}" for p in kept]
-    parts = [parts_of(columns[p], origin) for p in kept]
+    parts = [parts_of(column, origin) for column in cells.values()]
     return Attributes(table.name, users, codes, labels, [names[p] for p in kept], parts)
 
 
@@ -104,8 +111,8 @@ def _layout(table: Table, user_column: str | None) -> tuple[int | None, bool]:
     if table.separator == "::" or PurePath(table.name).name == "u.user":
         if user_column in table.names or "user" in roles or "id" in names:  # someone's values would name the columns
             raise InputError(
-                f"{table.name}, line 1 looks like a header, which a file in MovieLens's form does not have. Save it as"
-                " CSV, with a header."
+                f"{table.name}, {table.first} looks like a header, which a file in MovieLens's form does not have."
+                " Save it as CSV, with a header."
             )
         return 0, False
     if user_column in table.names:

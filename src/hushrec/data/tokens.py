@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hushrec.data.tables import Origin
+from hushrec.data.origins import Origin
 from hushrec.data.values import as_text
 
 # A part's text, by which to group people: 7.0 is 7.

@@ -1,81 +1,17 @@
-"""What a cell means: an id, a rating or a time. No cell's meaning depends on another row."""
+"""What a cell means as a number or a rating. No cell's meaning depends on another row."""
 
-from typing import NoReturn
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.tables import Origin
+from hushrec.data.origins import Fault, Origin
 from hushrec.errors import InputError
 
-MOST_ID_BYTES = 1024
-_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
-
-
-def encode_ids(column: pl.Series, origin: Origin, role: str) -> tuple[pl.Series, NDArray[np.int32]]:
-    """The distinct ids, in order of appearance and in their own type, and each row's index into them."""
-    column = _id_column(column, origin, role)
-    distinct = column.unique(maintain_order=True)
-    if column.dtype == pl.String:
-        if not distinct.str.strip_chars().equals(distinct):
-            return encode_ids(column.str.strip_chars(), origin, role)
-        if not distinct.str.len_bytes().is_between(1, MOST_ID_BYTES).all():
-            bad = ~column.str.len_bytes().is_between(1, MOST_ID_BYTES)
-            _refuse(origin, bad, column, f"the {role} id must have 1 to {MOST_ID_BYTES:,} bytes")
-        codes = column.cast(pl.Enum(distinct)).to_physical()
-    else:
-        codes = column.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.Int32, eager=True))
-    return distinct, codes.cast(pl.Int32).to_numpy(writable=True)
-
-
-def _id_column(column: pl.Series, origin: Origin, role: str) -> pl.Series:
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    if column.has_nulls():
-        _refuse(origin, column.is_null(), column, f"the {role} id is missing")
-    if column.dtype.is_float():  # what pandas makes of whole numbers once a column has held a gap
-        exact = 2 ** (53 if column.dtype == pl.Float64 else 24)
-        if (bad := (column != column.floor()) | (column.abs() >= exact)).any():
-            _refuse(origin, bad, column, f"the {role} id must be text or an exact whole number")
-        return column.cast(pl.Int64)
-    if column.dtype.is_decimal():  # as text, one id with a fraction would add zeros to everyone's
-        if (bad := column != column.cast(pl.Int128)).any():
-            _refuse(origin, bad, column, f"the {role} id must be text or a whole number")
-        return column.cast(pl.Int128).cast(pl.String)
-    if column.dtype.is_integer():
-        return column
-    try:
-        return column.cast(pl.String)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{origin.name}: {role} ids must be text or whole numbers, not {column.dtype}.") from error
-
-
-def parse_ratings(column: pl.Series, origin: Origin) -> NDArray[np.float32]:
-    """An empty cell or NaN is an item that was met but not rated, and becomes NaN."""
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        column = as_text(column, origin, "ratings")
-    ratings = column.cast(pl.Float32, strict=False)
-    if column.dtype == pl.String and ratings.null_count() > column.null_count():
-        column = column.str.strip_chars().replace("", None)
-        ratings = column.cast(pl.Float32, strict=False)
-    if (bad := ratings.is_infinite().fill_null(column.is_not_null())).any():
-        _refuse(origin, bad, column, "the rating must be empty, or a number such as 4 or 3.5")
-    return ratings.to_numpy()
-
-
-def parse_times(column: pl.Series, origin: Origin) -> NDArray[np.float64]:
-    """Numbers as they are, and dates as seconds since 1970. An empty cell is earlier than any time."""
-    if not column.dtype.is_numeric():
-        column = as_text(column, origin, "times").str.strip_chars().replace("", None)
-    times = column.cast(pl.Float64, strict=False)
-    for pattern in _ISO_FORMATS:
-        if times.null_count() > column.null_count():
-            dates = column.str.replace(" ", "T").str.to_datetime(pattern, strict=False, time_zone="UTC")
-            times = times.fill_null(dates.dt.epoch("us") / 1e6)
-    if (bad := times.is_null() & column.is_not_null()).any():
-        _refuse(origin, bad, column, "the time must be a number or an ISO date such as 2024-03-31 14:05:00")
-    return times.fill_nan(None).fill_null(-np.inf).to_numpy()
+# What R, databases and pandas write for a gap.
+GAPS = ("", "na", "n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+_GAP_IN_DIGITS = r" '\x{a0}\x{202f}\x{2019}"
 
 
 def as_text(column: pl.Series, origin: Origin, what: str) -> pl.Series:
@@ -85,7 +21,58 @@ def as_text(column: pl.Series, origin: Origin, what: str) -> pl.Series:
         raise InputError(f"{origin.name}: {what} cannot be read from a column of {column.dtype}.") from error
 
 
-def _refuse(origin: Origin, bad: pl.Series, column: pl.Series, problem: str) -> NoReturn:
-    row = bad.arg_true()[0]
-    found = "" if column[row] is None else f", not {str(column[row])[:40]!r}"
-    raise InputError(f"{origin.at(row)}: {problem}{found}. Mend the row or remove it.")
+def joined(columns: Sequence[pl.Series]) -> pl.Series:
+    """One column from parts, as text if they differ in type."""
+    if len(columns) == 1:
+        return columns[0]
+    columns = [column for column in columns if len(column)] or columns[:1]
+    types = {column.dtype for column in columns} - {pl.Null()}
+    if len(types) > 1 and any(dtype.is_nested() for dtype in types):
+        raise InputError(f"The column {columns[0].name!r} is of {' and of '.join(map(str, types))}. Give it one type.")
+    dtype = types.pop() if len(types) == 1 else pl.String()
+    return pl.concat([column.cast(dtype) for column in columns], rechunk=False)
+
+
+def without_gaps(text: pl.Series) -> pl.Series:
+    """Trimmed, and null where it says that there is no value."""
+    text = text.str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(GAPS).fill_null(False), None)
+
+
+def readings(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each cell as a number with a decimal point, and as one with a decimal comma; null where it cannot be that."""
+
+    def read(mark: str, other: str) -> pl.Expr:
+        cell, group = pl.first().str.replace("\u2212", "-"), f"[{other}{_GAP_IN_DIGITS}]"
+        is_grouped = cell.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d+)?$")
+        digits = pl.when(is_grouped).then(cell.str.replace_all(group, "")).when(~cell.str.contains(group)).then(cell)
+        return digits.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
+
+    both = text.to_frame().select(point=read(".", ","), comma=read(",", "."))
+    return both["point"], both["comma"]
+
+
+def parse_ratings(
+    column: pl.Series, origin: Origin, decimal: str | None, *, commas_are_usual: bool
+) -> tuple[NDArray[np.float32], list[Fault]]:
+    """An empty cell is an item that was met but not rated, and becomes NaN.
+
+    Only `decimal` can say what 1,234 is; and what 1.234 is, in a kind of file in which decimal `commas_are_usual`.
+    """
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        column = as_text(column, origin, "ratings")
+    ratings, faults = column.cast(pl.Float32, strict=False), []
+    points_may_group = decimal == "," or (commas_are_usual and decimal is None)
+    if column.dtype == pl.String and (points_may_group or ratings.null_count() > column.null_count()):
+        distinct = column.drop_nulls().unique()
+        places = column.cast(pl.Enum(distinct)).to_physical()
+        point, comma = readings(text := without_gaps(distinct))
+        in_doubt = (point != comma) & (text.str.contains(",") | points_may_group)
+        if decimal is None and in_doubt.any():
+            cure = "Say which mark is the decimal one, with --decimal . or --decimal ,"
+            faults.append(Fault(in_doubt.gather(places), column, "the rating {} could be thousands or not", cure))
+        numbers = comma.fill_null(point) if decimal == "," else point.fill_null(comma)
+        ratings, column = numbers.cast(pl.Float32).gather(places), text.gather(places)
+    bad = ratings.is_infinite().fill_null(column.is_not_null())
+    faults.append(Fault(bad, column, "the rating must be empty, or a number such as 4 or 3.5, not {}"))
+    return ratings.to_numpy(), faults

@@ -2,13 +2,14 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
 from hushrec.data.log import Log
-from hushrec.data.tables import Source
+from hushrec.data.paths import Source
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.evaluation.bench import Bench
 from hushrec.evaluation.splits import split_log
@@ -64,11 +65,10 @@ def evaluate(
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
     split: str | None = None,
     n: int = defaults.EVALUATED_LENGTH,
     allow_seen: bool = False,
+    **reading: Unpack[ReadingOptions],
 ) -> Evaluation:
     """Train as `train` would, on part of the log, and score on the rest. No model leaves, so nothing is charged."""
     recipe = Recipe.on_one_machine(
@@ -84,13 +84,13 @@ def evaluate(
         unrated=unrated,
         min_rating=min_rating,
         bits=bits,
-        encoding=encoding,
+        reading=Reading(**reading),
         item_features=item_features,
     )
     if recipe.kind.generates:
         raise InputError(f"{model} makes up people. `hushrec synth --report` measures how well, and spends nothing.")
     check_length(n)
-    log = recipe.read(data, people, columns, encoding)
+    log = recipe.read(data, people)
     if split is None:
         split = "next" if recipe.kind.reads_order else "person"
     bench = Bench.suiting(recipe, split_log(log, split), n, allow_seen=allow_seen)

@@ -6,16 +6,16 @@ import math
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import polars as pl
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
 from hushrec.data.log import Log, read_history
-from hushrec.data.output import Place, replacing
-from hushrec.data.tables import Source
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place, Source
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError, ProtocolError
 from hushrec.fed.consent import Consent
 from hushrec.fed.merger import Merger
@@ -76,14 +76,12 @@ class Client:
         self._reporter: Reporter | None = None
         self._model: Model | None = None
 
-    def train(
-        self, history: Source, *, wait: bool = True, columns: Columns = None, encoding: str = defaults.ENCODING
-    ) -> Model | None:
+    def train(self, history: Source, *, wait: bool = True, **reading: Unpack[ReadingOptions]) -> Model | None:
         """Take part in each round until the run ends, and fetch the model.
 
         Without `wait`, take part in the open round only, and return None if the run has not ended.
         """
-        log = read_history(history, columns, encoding)
+        log = read_history(history, Reading(**reading))
         if len(log.users) > 1:
             raise InputError(f"{log.origin.name} has {len(log.users):,} people. A device holds one person's history.")
         self._server.token = self._outbox.credential(self._server.host, self._token)
@@ -111,14 +109,13 @@ class Client:
         self,
         history: Source,
         n: int = defaults.LIST_LENGTH,
-        *,
-        columns: Columns = None,
-        encoding: str = defaults.ENCODING,
         **options: Any,
     ) -> pl.DataFrame:
         """`Model.recommend`, on this device. Nothing is sent or spent. Ratings off the scale are left out."""
-        log = on_scale(read_history(history, columns, encoding), self.model.scale, self.model.unrated, _notes.warning)
-        return self.model.recommend(log, n, encoding=encoding, **options)
+        log = read_history(history, Reading.among(options))
+        log = on_scale(log, self.model.scale, self.model.unrated, _notes.warning)
+        options.pop("columns", None)
+        return self.model.recommend(log, n, **options)
 
     def spent(self) -> Balance:
         """This device's ledger, in which each round counts as a run."""

@@ -10,7 +10,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from hushrec import defaults
-from hushrec.data.output import Place, replacing
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place
 from hushrec.fed.merger import Merger
 from hushrec.fed.wire import Card
 from hushrec.state import claim

@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import threading
 
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import ProtocolError
 from hushrec.privacy import merging
 from hushrec.state import EXCLUSIVE, State

@@ -5,7 +5,7 @@ import logging
 import secrets
 from contextlib import closing
 
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.fed.wire import MOST_DEVICES
 from hushrec.options import check_whole

@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from hushrec import defaults
-from hushrec.data.output import Place, check_writable
-from hushrec.data.tables import Source, is_path
+from hushrec.data.output import check_writable
+from hushrec.data.paths import Place, Source, is_path
+from hushrec.data.reading import Reading
 from hushrec.errors import InputError
 from hushrec.fed.board import Board
 from hushrec.fed.conductor import Conductor
@@ -60,6 +61,7 @@ def fed_server(
     min_rating: float | None = None,
     bits: int | None = None,
     encoding: str = defaults.ENCODING,
+    skip_bad_rows: bool = False,
     ledger: Place | None = None,
     run: str = defaults.RUN,
     deadline: float = defaults.DEADLINE,
@@ -89,7 +91,7 @@ def fed_server(
         unrated=unrated,
         min_rating=min_rating,
         bits=bits,
-        encoding=encoding,
+        reading=Reading(encoding=encoding, skip_bad_rows=skip_bad_rows),
     )
     pinned = Pinned(cards, patience) if cards else None
     check_seconds(deadline=deadline, patience=patience)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import DecodeError, Meta, Struct, json
 
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.privacy.terms import Bytes32, Name
 from hushrec.trust.federated.messages import Call, Duty

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 import numpy as np
@@ -15,13 +15,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.catalogue import Catalogue, find, read_catalogue
-from hushrec.data.columns import Columns
 from hushrec.data.histories import Histories
+from hushrec.data.ids import clean_id
 from hushrec.data.log import Log, read_history
+from hushrec.data.paths import Source
 from hushrec.data.people import People, read_people
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.data.runs import Runs
-from hushrec.data.tables import Source
-from hushrec.defaults import ENCODING, LIST_LENGTH
+from hushrec.defaults import LIST_LENGTH
 from hushrec.errors import InputError
 from hushrec.models import file, ranking
 from hushrec.models.registry import MODELS, model_named
@@ -74,8 +75,7 @@ class Model:
         explain: bool = False,
         allow_seen: bool = False,
         people: Source = None,
-        columns: Columns = None,
-        encoding: str = ENCODING,
+        **reading: Unpack[ReadingOptions],
     ) -> pl.DataFrame:
         """The best `n` unseen items for each person in `history`: user, item, rank, score.
 
@@ -91,8 +91,7 @@ class Model:
                 explain=explain,
                 allow_seen=allow_seen,
                 people=people,
-                columns=columns,
-                encoding=encoding,
+                **reading,
             )
         )
 
@@ -106,19 +105,18 @@ class Model:
         explain: bool = False,
         allow_seen: bool = False,
         people: Source = None,
-        columns: Columns = None,
-        encoding: str = ENCODING,
+        **reading: Unpack[ReadingOptions],
     ) -> Iterator[pl.DataFrame]:
         """`recommend`, a few thousand people at a time, so that the result need not fit in memory."""
         self.refuse_generator()
         check_length(n)
-        log = read_history(history, columns, encoding)
+        log = read_history(history, how := Reading(**reading))
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
             _notes.warning("The history has no ratings, which this model needs, so these are the popular items.")
         if people is not None:
-            log = log.with_people(self._people(people, log, encoding))
-        histories, ids = self._checked_histories(log), self.catalogue.ids_as(log.item_type)
-        ranker, n = self._filtered(only, exclude, encoding), max(min(n, len(ids)), 1)
+            log = log.with_people(self._people(people, log, how))
+        histories, ids = self._checked_histories(log, how), self.catalogue.ids_as(log.item_type)
+        ranker, n = self._filtered(only, exclude, how), max(min(n, len(ids)), 1)
 
         def part(ranked: ranking.Ranked) -> pl.DataFrame:
             first, block, tastes, lists, scores = ranked
@@ -145,13 +143,12 @@ class Model:
         pairs: Source,
         *,
         people: Source = None,
-        columns: Columns = None,
-        encoding: str = ENCODING,
+        **reading: Unpack[ReadingOptions],
     ) -> pl.DataFrame:
         """For each row of `pairs`, in its order: user, item, prediction. Top-N models give their ranking scores."""
         self.refuse_generator()
-        log = read_history(history, columns, encoding)
-        asked = read_history(pairs, None if isinstance(pairs, Log) else columns, encoding, roles=("user", "item"))
+        log = read_history(history, how := Reading(**reading))
+        asked = read_history(pairs, how.without_columns() if isinstance(pairs, Log) else how, roles=("user", "item"))
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
             raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
         if not self.scorer.predicts_ratings:
@@ -168,10 +165,10 @@ class Model:
         if len(log) and len(asked) and found.max() < 0:
             _notes.warning("Nobody in %s has a history in %s.", asked.origin.name, log.origin.name)
 
-        histories = self._checked_histories(log).take(found)
+        histories = self._checked_histories(log, how).take(found)
         if people is not None:
             named = log if lone and asked.is_one_person else asked
-            traits = self._people(people, named, encoding).traits_of(named.users, lone=named.is_one_person)
+            traits = self._people(people, named, how).traits_of(named.users, lone=named.is_one_person)
             histories = histories._replace(traits=traits if len(found) else None)
         users, items = asked.in_source_order()
         positions = self.catalogue.positions_or_end(asked.items.ids)
@@ -183,7 +180,7 @@ class Model:
         """The `n` items most like `item`: item, rank, score."""
         self.refuse_generator()
         check_length(n)
-        position = int(self.catalogue.positions(pl.Series([str(item).strip()]))[0])
+        position = int(self.catalogue.positions(pl.Series([clean_id(str(item))]))[0])
         if position < 0:
             raise InputError(f"The model has no item {str(item)!r}. `hushrec inspect --json` lists its items.")
         best, scores, is_known = ranking.most_alike(self.scorer, position, n)
@@ -233,10 +230,10 @@ class Model:
     def knows_any(self, traits: Runs) -> bool:
         return bool(np.isin(traits.values, self.scorer.arrays["traits"]).any())
 
-    def _people(self, source: Source, log: Log, encoding: str) -> People:
+    def _people(self, source: Source, log: Log, reading: Reading) -> People:
         if not self.scorer.reads_attributes:
             raise InputError(f"--people goes with a hybrid model, and this one is {self.scorer.name}.")
-        people = read_people(source, encoding, log.person_header)
+        people = read_people(source, reading, log.person_header)
         own = people.traits_of(log.users, lone=log.is_one_person)
         if len(log.users) and not len(own.values):
             _notes.warning(people.mismatch(log.users, log.origin.name))
@@ -247,9 +244,8 @@ class Model:
             )
         return people
 
-    def _checked_histories(self, log: Log) -> Histories:
-        if self.scale is not None:
-            log.check_scale(self.scale, self.unrated)
+    def _checked_histories(self, log: Log, reading: Reading) -> Histories:
+        log = log.on_scale(self.scale, self.unrated, reading)
         if not len(self.catalogue):
             _notes.warning("The model names no items: too few people shared any. Train it with --items.")
         if self.scorer.reads_order and log.unread_columns:
@@ -259,13 +255,13 @@ class Model:
             _notes.warning("The model knows none of the items in %s. Are their ids written alike?", log.origin.name)
         return histories
 
-    def _filtered(self, only: Source, exclude: Source, encoding: str) -> ranking.Ranker:
+    def _filtered(self, only: Source, exclude: Source, reading: Reading) -> ranking.Ranker:
         if only is None and exclude is None:
             return self.ranker
 
         def listed(option: str, source: Source) -> NDArray[np.bool_]:
-            items = read_catalogue(source, encoding)
-            found = items.positions(self.catalogue.ids) >= 0
+            items = read_catalogue(source, reading)
+            found = items.positions(self.catalogue.keys) >= 0
             if len(items) and not found.any():
                 _notes.warning("The model knows none of the items in %s. Are their ids written alike?", option)
             return found

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 import polars as pl
 from msgspec import json
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
 from hushrec.data.log import read_history
-from hushrec.data.output import Place
-from hushrec.data.tables import Source
+from hushrec.data.paths import Place, Source
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError, NetworkError
 from hushrec.options import check_seconds, check_whole
 from hushrec.peers.addresses import given_peers
@@ -48,20 +48,19 @@ def peer_ask(
     ca: Place | None = None,
     timeout: float = defaults.PEER_TIMEOUT,
     most_peers: int = defaults.PEERS_ASKED,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
+    **reading: Unpack[ReadingOptions],
 ) -> pl.DataFrame:
     """With a list of items in `about`: item, prediction, peers. Without: the best `n` unseen ones, with their rank.
 
     The items in `about` become public. For a list, nothing is asked that depends on the history.
     """
-    owner = Owner.read(history, policy, columns, encoding)
+    owner = Owner.read(history, policy, how := Reading(**reading))
     check_seconds(timeout=timeout)
     check_whole("-n", n, MOST_ASKED)
     check_whole("-k", k, MOST_NEIGHBOURS)
     check_whole("--most-peers", most_peers, _MOST_PEERS)
     about = [about] if isinstance(about, int) else about
-    wanted = None if about is None else read_history(about, None, encoding, roles=("item",))
+    wanted = None if about is None else read_history(about, how.without_columns(), roles=("item",))
     asked = None if wanted is None else _fit_to_ask(wanted.items.ids, owner)
     token, trusted, given = read_token(token_file), trusting_file(ca), given_peers(peer)
     claim(state, "peer")

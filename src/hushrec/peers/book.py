@@ -5,7 +5,7 @@ from contextlib import closing
 
 import polars as pl
 
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.peers.addresses import Nearness, given_peers, nearest_named_by
 from hushrec.peers.messages import MOST_NAMED_PEERS

@@ -3,14 +3,13 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 import polars as pl
 
-from hushrec import defaults
-from hushrec.data.columns import Columns
-from hushrec.data.output import Place
-from hushrec.data.tables import Source
+from hushrec.data.paths import Place, Source
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.peers.owner import Owner
 from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
@@ -72,11 +71,10 @@ def peer_show(
     state: Place,
     policy: PolicySource = None,
     refresh: bool = False,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
+    **reading: Unpack[ReadingOptions],
 ) -> Disclosure:
     """The profile that `peer_serve` and `peer_ask` would use. Others see no change, unless `refresh` publishes it."""
-    owner = Owner.read(history, policy, columns, encoding)
+    owner = Owner.read(history, policy, Reading(**reading))
     claim(state, "peer")
     with closing(Profile(state)) as profile:
         version, seen = profile.prepare(owner, redraw=refresh), profile.published()

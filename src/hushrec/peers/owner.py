@@ -10,9 +10,9 @@ import polars as pl
 from msgspec import json
 
 from hushrec.data.catalogue import Catalogue, read_catalogue
-from hushrec.data.columns import Columns
 from hushrec.data.log import read_history
-from hushrec.data.tables import Source
+from hushrec.data.paths import Source
+from hushrec.data.reading import USUAL, Reading
 from hushrec.errors import InputError
 from hushrec.peers.policy import Policy, PolicySource, read_policy
 
@@ -30,15 +30,15 @@ class Owner:
     item_type: pl.DataType
 
     @classmethod
-    def read(cls, history: Source, source: PolicySource, columns: Columns, encoding: str) -> "Owner":
+    def read(cls, history: Source, source: PolicySource, reading: Reading = USUAL) -> "Owner":
         policy = read_policy(source)
-        log = read_history(history, columns, encoding)
+        log = read_history(history, reading)
         if len(log.users) > 1:
             raise InputError(f"{log.origin.name} has {len(log.users):,} people. A peer holds one person's ratings.")
         if len(log) and not log.has_ratings:
             raise InputError(f"{log.origin.name} has no rating column, and peers compare ratings.")
-        log.check_scale(policy.scale, policy.unrated, "Mend the row, or the policy's `scale` or `unrated`.")
-        catalogue = None if policy.items is None else read_catalogue(policy.items, encoding)
+        log = log.on_scale(policy.scale, policy.unrated, reading, "Change the policy's `scale` or `unrated`")
+        catalogue = None if policy.items is None else read_catalogue(policy.items, reading)
         if max(len(log.items), len(catalogue or ())) > MOST_ITEMS or (catalogue is not None and not len(catalogue)):
             raise InputError(
                 f"A peer's history and its list of items hold up to {MOST_ITEMS:,}, and a list at least 1."
@@ -92,4 +92,4 @@ class Owner:
 
 
 def _loosely(item: str) -> str:
-    return item.casefold().lstrip("0").removesuffix(".0")
+    return item.casefold().lstrip("0")

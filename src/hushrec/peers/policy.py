@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Meta, Struct, ValidationError, convert, structs
 from numpy.typing import NDArray
 
-from hushrec.data.output import Place
+from hushrec.data.ids import clean_id
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.privacy.randomised_response import MOST_EPSILON
 
@@ -121,7 +122,7 @@ class Policy(Obfuscation, frozen=True, kw_only=True):
 
     @property
     def never_ids(self) -> set[str]:
-        return {str(item).strip() for item in self.never}
+        return {clean_id(str(item)) for item in self.never}
 
 
 def read_policy(source: PolicySource) -> Policy:

@@ -11,7 +11,8 @@ import sqlite3
 import msgspec
 import polars as pl
 
-from hushrec.data.output import Place
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.paths import Place
 from hushrec.defaults import DELTA
 from hushrec.errors import InputError
 from hushrec.peers.owner import Owner
@@ -94,6 +95,8 @@ class Profile(State):
         if row is None:
             return None
         cells = pl.DataFrame(msgspec.json.decode(row[5]), CELLS, orient="row")
+        # Were a stored 7.0 not the 7 that the history is read as, that rating would be obfuscated a second time.
+        cells = cells.with_columns(Catalogue(cells["item"]).keys)
         return Version(row[0], row[1], msgspec.json.decode(row[2], type=Obfuscation), row[3], row[4], cells)
 
 

@@ -5,13 +5,13 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from typing import Unpack
 
 from starlette.routing import Route
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
-from hushrec.data.output import Place
-from hushrec.data.tables import Source
+from hushrec.data.paths import Place, Source
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.options import check_whole
 from hushrec.peers.addresses import given_peers, origin
@@ -70,11 +70,10 @@ def peer_serve(
     tls_cert: Place | None = None,
     tls_key: Place | None = None,
     open: bool = False,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
+    **reading: Unpack[ReadingOptions],
 ) -> None:
     """Publish the obfuscated profile, greet the known peers, and answer until the process is stopped."""
-    owner = Owner.read(history, policy, columns, encoding)
+    owner = Owner.read(history, policy, Reading(**reading))
     token, trusted, given = read_token(token_file), trusting_file(ca), given_peers(peer)
     guarded = token is not None, (tls := tls or tls_cert is not None)
     check_whole("--questions-a-minute", questions_a_minute, 10**6)

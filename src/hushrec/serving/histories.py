@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from hushrec.data import events
 from hushrec.data.histories import Histories
+from hushrec.data.ids import clean_id
+from hushrec.data.origins import Origin, Stretch, refuse
 from hushrec.data.people import read_people
-from hushrec.data.tables import Origin
-from hushrec.data.values import parse_times
+from hushrec.data.times import in_seconds, parse_times
 from hushrec.errors import InputError
 from hushrec.models.model import Model
 from hushrec.serving.messages import Event, Person
@@ -34,14 +35,14 @@ class Own(NamedTuple):
 class Reader:
     def __init__(self, model: Model) -> None:
         self._model, self.ids = model, model.catalogue.ids.to_list()
-        self._positions: dict[str | int, int] = {item: position for position, item in enumerate(self.ids)}
+        self._positions: dict[str | int, int] = {item: position for position, item in enumerate(model.catalogue.keys)}
 
     def positions(self, ids: Sequence[str | int], field: str) -> list[int]:
         """Where each id is in the catalogue. Each unknown one has a number of its own, past the end."""
         try:
             return [self._positions[item] for item in ids]
         except KeyError:
-            known, texts = self._positions, [str(item).strip() for item in ids]
+            known, texts = self._positions, [clean_id(str(item)) for item in ids]
         if "" in texts:
             raise Refusal(422, f"An id is blank - at `$.{field}`")
         others = {item: number for number, item in enumerate(sorted({t for t in texts if t not in known}), len(known))}
@@ -73,12 +74,12 @@ class Reader:
         distinct, codes = np.unique(items, return_inverse=True)
         owners = np.repeat(np.arange(len(people), dtype=np.int32), lengths)
 
-        def times() -> NDArray[np.float64]:
-            return np.concatenate([np.zeros(len(own.items)) if own.times is None else own.times for own in people])
+        def times(rows: NDArray[np.int32]) -> NDArray[np.float64]:
+            return np.concatenate([np.zeros(len(o.items)) if o.times is None else o.times for o in people])[rows]
 
         ratings = np.concatenate([own.ratings for own in people])
         rows, sources = events.grouped(owners, len(people), codes.astype(np.int32), len(distinct), ratings, times)
-        order = events.in_order(rows, sources, times()[sources]) if model.scorer.reads_order else None
+        order = events.in_order(rows, sources, times(sources)) if model.scorer.reads_order else None
         once = events.merged(rows, len(distinct), model.unrated, order)
         return once._replace(items=np.minimum(distinct, len(self.ids))[once.items])
 
@@ -100,10 +101,13 @@ class Reader:
 def _times(history: Sequence[Event]) -> NDArray[np.float64]:
     times = [event.timestamp for event in history]
     if str not in map(type, times):
-        return np.array([-math.inf if time is None else time for time in times], np.float64)
+        seconds, mixed = in_seconds(np.array([-math.inf if time is None else time for time in times], np.float64))
+        if mixed is None:
+            return seconds
+    origin = Origin("`$.history`", [Stretch("`$.history`", "row", range(len(times)))])
+    seconds, faults = parse_times(pl.Series([None if time is None else str(time) for time in times]), origin)
     try:
-        return parse_times(
-            pl.Series([None if time is None else str(time) for time in times]), Origin("`$.history`", first=0)
-        )
+        refuse((fault._replace(cure=None) for fault in faults), origin, "Send seconds since 1970, or ISO dates")
     except InputError as error:
         raise Refusal(422, str(error)) from error
+    return seconds

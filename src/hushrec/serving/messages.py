@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from hushrec import defaults
-from hushrec.data.values import MOST_ID_BYTES
+from hushrec.data.ids import MOST_ID_BYTES
 
 MOST_BODY_BYTES = 2**20
 MOST_ITEMS = 10_000  # in a history, a filter, or a request for predictions

@@ -14,7 +14,7 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from hushrec import defaults
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.models.model import Model
 from hushrec.options import check_whole

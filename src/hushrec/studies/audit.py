@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from hushrec import defaults
 from hushrec.attacks import planting
 from hushrec.attacks.confidence import epsilon_shown, most_accuracy
 from hushrec.attacks.membership import FALSE_ALARMS
-from hushrec.data.columns import Columns
 from hushrec.data.generated import film_catalogue, film_ratings
 from hushrec.data.log import Log, read
-from hushrec.data.tables import Source
+from hushrec.data.paths import Source
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.models.deep import Deep
 from hushrec.models.registry import model_named
@@ -115,14 +115,13 @@ def audit(
     items: Source = None,
     unrated: float | None = None,
     min_rating: float | None = None,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
+    **reading: Unpack[ReadingOptions],
 ) -> Audit:
     """Plant worst-case people, train as `train` does, and attack. No ledger of the user's is read or charged.
 
     Only the `membership` attack reads `data`, as the options after it describe. Without it, people are generated.
     """
-    kind = model_named(model, has_scale=scale is not None)
+    kind, how = model_named(model, has_scale=scale is not None), Reading(**reading)
     scale = None if scale is None else checked_scale(scale)
     if not isinstance(confidence, Real) or not 0.5 <= confidence <= 1 - 1e-12:
         raise InputError(f"--confidence is a share from 0.5 to just below 1, such as 0.95, not {confidence!r}.")
@@ -132,7 +131,7 @@ def audit(
     options = {"epsilon": epsilon, "model": model, "trust": trust, "delta": delta, "bits": bits}
     options |= {"mergers": mergers, "colluders": colluders, "scale": planting.SCALE if kind.predicts_ratings else None}
     of_data = {"items": items, "unrated": unrated, "min_rating": min_rating}
-    if data is None and any(value is not None for value in (*of_data.values(), columns)):
+    if data is None and any(value is not None for value in (*of_data.values(), how.columns)):
         raise InputError("--items, --unrated, --min-rating and --columns describe --data, which is not given.")
     if kind.generates and data is not None:
         raise InputError(f"{model} makes up people. To look for yours among them, use `hushrec synth --report`.")
@@ -141,8 +140,8 @@ def audit(
     if data is None:
         recipe, log = Recipe.on_one_machine(**options, items=film_catalogue(_GENERATED)), None
     else:
-        recipe = Recipe.on_one_machine(**options | of_data | {"scale": scale}, encoding=encoding)
-        check_size(log := recipe.read(data, None, columns, encoding))
+        recipe = Recipe.on_one_machine(**options | of_data | {"scale": scale}, reading=how)
+        check_size(log := recipe.read(data))
 
     cost = recipe.cost
     with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,8 @@ import numpy as np
 
 from hushrec import defaults
 from hushrec.data.log import Log
-from hushrec.data.output import Place, replacing
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.evaluation.bench import Bench
 from hushrec.evaluation.splits import Split, by_person

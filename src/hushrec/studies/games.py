@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from hushrec import defaults
 from hushrec.attacks import marks, planting, reports, sums
 from hushrec.attacks.confidence import least_mean, least_share, most_accuracy
 from hushrec.budgeting import budget
@@ -154,9 +153,7 @@ class Games:
     def _read(self, people: list[planting.Person]) -> Log:
         rows = planting.log_of(people).drop([] if self._is_timed else ["timestamp"])
         with muted():
-            return replace(self.recipe, catalogue=None).read(
-                rows, self._attributes(len(people)), None, defaults.ENCODING
-            )
+            return replace(self.recipe, catalogue=None).read(rows, self._attributes(len(people)))
 
     def _attributes(self, people: int) -> pl.DataFrame | None:
         return planting.attributes(people) if self.recipe.kind.reads_attributes else None

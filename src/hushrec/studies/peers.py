@@ -2,16 +2,16 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
 from hushrec.data.histories import Histories
-from hushrec.data.log import read
-from hushrec.data.output import Place, check_writable, replacing
-from hushrec.data.tables import Source, is_path
+from hushrec.data.log import read_log
+from hushrec.data.output import check_writable, replacing
+from hushrec.data.paths import Place, Source, is_path
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.peers import simulation
@@ -103,17 +103,15 @@ def peer_experiment(
     step: float | None = None,
     unrated: float | None = None,
     k: int = defaults.NEIGHBOURS,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
     output: Place | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> PeerExperiment:
     """Hide a tenth of the ratings, make each person a peer, and have them ask all the others. `output` is a page."""
     scale, unrated = checked_scale(scale), None if unrated is None else checked_rating("--unrated", unrated)
     check_whole("-k", k, MOST_NEIGHBOURS)
     if output is not None:
         check_writable(output, filter(is_path, [data]))
-    log = read(data, columns=columns, encoding=encoding)
-    log.check_scale(scale, unrated, "Mend the row, or give the right --scale or --unrated.")
+    log = read_log(data, how := Reading(**reading)).on_scale(scale, unrated, how, "Give the right --scale or --unrated")
     community = _community(log.histories(log.items, unrated).rated(), scale, step, k, log.origin.name)
     true, hidden = community.true, community.hidden
     if len(hidden.items) < _ENOUGH_PREDICTIONS:

@@ -1,14 +1,14 @@
 """How exposed the people in a log are, and whether private training would work for them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
-from hushrec.data.log import Log, read
-from hushrec.data.output import Place, check_writable, replacing
+from hushrec.data.log import Log, read_log
+from hushrec.data.output import check_writable, replacing
+from hushrec.data.paths import Place, Source, is_path
 from hushrec.data.people import read_attributes
-from hushrec.data.tables import Source, is_path
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.privacy.accounting import Cost, check_epsilon
 from hushrec.recipe import Recipe
@@ -51,9 +51,8 @@ def risk(
     unrated: float | None = None,
     min_rating: float | None = None,
     verdict: bool = True,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
     output: Place | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> Risk:
     """Link people to their records in `data`, or in the release `against`; find the smallest groups; and try training.
 
@@ -71,14 +70,14 @@ def risk(
         scale=scale,
         unrated=unrated,
         min_rating=min_rating,
-        encoding=encoding,
+        reading=Reading(**reading),
     )
     if output is not None:
         check_writable(output, filter(is_path, (data, people, against, items)))
-    log = recipe.read(data, None, columns, encoding) if verdict else read(data, columns=columns, encoding=encoding)
-    release = log if against is None else _read_release(against, columns, encoding)
+    log = recipe.read(data) if verdict else read_log(data, recipe.reading)
+    release = log if against is None else _read_release(against, recipe.reading)
     check_same_items(log, release)
-    attributes = None if people is None else read_attributes(people, encoding, log.person_header)
+    attributes = None if people is None else read_attributes(people, recipe.reading, log.person_header)
     groups, linkage = smallest_groups(log, attributes, costs), link(log, release, recipe.unrated)
     pairing = {"people": len(release.users), "paired_by": linkage.paired_by, "counterparts": linkage.counterparts}
     result = Risk(
@@ -97,14 +96,14 @@ def risk(
     return result
 
 
-def _read_release(against: Source, columns: Columns, encoding: str) -> Log:
+def _read_release(against: Source, reading: Reading) -> Log:
     """It may have the log's layout, or the usual one that a tool writes."""
     try:
-        return read(against, columns=None if isinstance(against, Log) else columns, encoding=encoding)
+        return read_log(against, reading.without_columns() if isinstance(against, Log) else reading)
     except InputError as error:
-        if columns is None:
+        if reading.columns is None:
             raise
         try:
-            return read(against, encoding=encoding)
+            return read_log(against, reading.without_columns())
         except InputError:
             raise error from None

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from hushrec.data.columns import ROLES
+from hushrec.data.exports import write_table
 from hushrec.data.log import Log, read
-from hushrec.data.output import Place, is_parquet, replacing, write_table
+from hushrec.data.names import ID_KEYS, ROLES
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 from hushrec.models.generators import Generator
 from hushrec.models.model import Model
@@ -89,8 +91,9 @@ def write(model: Model, size: int, output: Place) -> int:
             rows += len(part)
             yield part
 
-    about = {"hushrec": json.dumps(model.described() | {"statement": text})} if is_parquet(output) else None
+    about = {"hushrec": json.dumps(model.described() | {"statement": text})}
+    ids = [model.column_names.get(role, role) for role in ID_KEYS]
     with replacing(statement_path(output)) as beside:
         beside.write(text.encode())
-        write_table(counted(), output, about)
+        write_table(counted(), output, ids=ids, about=about)
     return rows

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from hushrec import defaults
-from hushrec.data.columns import Columns
+from hushrec.data.exports import is_csv, refuse_formulas
 from hushrec.data.log import Log
-from hushrec.data.output import Place, check_writable, is_parquet, refuse_formulas
-from hushrec.data.tables import Source, is_path
+from hushrec.data.output import check_writable
+from hushrec.data.paths import Place, Source, is_path
+from hushrec.data.reading import KEYWORDS, Reading
 from hushrec.errors import InputError
 from hushrec.models import file
 from hushrec.models.generators import MOST_PEOPLE
@@ -57,8 +59,6 @@ def synth(
     epsilon: float | None = None,
     method: str | None = None,
     ledger: Place | None = None,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
     **training: Any,
 ) -> Synthesis:
     """Write `size` made-up people to `output`. `training` takes `train`'s other keywords.
@@ -67,25 +67,27 @@ def synth(
     which costs nothing. A `report` on fidelity is not private. If it is all that is asked for, nothing is charged.
     """
     size, given = _checked_size(size), {name: value for name, value in training.items() if value is not None}
+    reading, given = Reading.among(given), {name: value for name, value in given.items() if name not in KEYWORDS}
     if unknown := given.keys() - _TRAINING:
         raise TypeError(f"synth() got an unexpected keyword argument {min(unknown)!r}")
     inputs = [*filter(is_path, (data, given.get("items"))), Ledger(ledger).path]
     written = [] if output is None else [output, drawing.statement_path(output)]
     if isinstance(data, Model | Synthesis) or (is_path(data) and file.is_model(data)):
         _check_outputs(written, inputs)
-        others = given | {"epsilon": epsilon, "method": method, "save": save, "report": report, "columns": columns}
+        others = given | {"epsilon": epsilon, "method": method, "save": save, "report": report}
+        others["columns"] = reading.columns
         return _drawn(_saved(data, [name for name, value in others.items() if value is not None]), size, output)
 
     kept = Path(f"{os.fspath(output)}.generator") if save is None and output is not None else save
     _check_outputs([*written, *(path for path in (kept, report) if path is not None)], inputs)
     if kept is not None and save is None and os.path.exists(kept) and not checkpoint_path(kept).exists():
         raise InputError(f"{_how_to_draw(kept)} To pay for a new one, delete it.")
-    recipe, trials = _recipe(data, epsilon, method, encoding, given), []
+    recipe, trials = _recipe(data, epsilon, method, reading, given), []
 
     def vet(log: Log) -> None:
         if log.has_ratings and recipe.scale is None and recipe.min_rating is None:
             _notes.warning("Without --scale, only likes are learnt, and the synthetic log has no ratings.")
-        if output is not None and not is_parquet(output):
+        if output is not None and is_csv(output):
             refuse_formulas((recipe.catalogue or log.items).ids)
             refuse_formulas(pl.Series(list(log.column_names.values())))
         if report is not None:
@@ -94,9 +96,9 @@ def synth(
             trials.append(Trial(recipe, log, report))
 
     if report is not None and kept is None:
-        vet(recipe.read(data, None, columns, encoding))
+        vet(recipe.read(data))
         return Synthesis(None, fidelity=trials[0].report(None))
-    with charged_run(recipe, data, None, columns, encoding, ledger, kept, vet) as generator:
+    with charged_run(recipe, data, None, ledger, kept, vet) as generator:
         try:
             made = _drawn(generator, size, output) if len(generator.catalogue) else None
             if made is not None and trials:
@@ -112,14 +114,14 @@ def synth(
     return made
 
 
-def _recipe(data: Source, epsilon: float | None, method: str | None, encoding: str, given: dict[str, Any]) -> Recipe:
+def _recipe(data: Source, epsilon: float | None, method: str | None, reading: Reading, given: dict[str, Any]) -> Recipe:
     if epsilon is None:
-        if is_path(data) and not os.path.exists(data):
+        if is_path(data) and re.fullmatch(r"[^*?[#]{2,}", os.fspath(data)) and not os.path.exists(data):
             raise InputError(f"There is no file at {data}.")
         raise InputError("Learning from a log needs --epsilon. Only a saved generator is sampled without one.")
     if (method := defaults.METHOD if method is None else method) not in METHODS:
         raise InputError(f"--method must be {' or '.join(METHODS)}, not {method!r}.")
-    return Recipe.on_one_machine(epsilon=epsilon, model=method, encoding=encoding, **given)
+    return Recipe.on_one_machine(epsilon=epsilon, model=method, reading=reading, **given)
 
 
 def _check_outputs(outputs: list[Place], inputs: list[Any]) -> None:

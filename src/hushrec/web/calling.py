@@ -12,7 +12,7 @@ from typing import Any
 
 import httpx
 
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import InputError, NetworkError, ProtocolError
 
 MOST_BYTES = 2**28

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from hushrec.data.output import Place, replacing
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 
 _LIFE = timedelta(days=3650)

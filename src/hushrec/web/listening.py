@@ -19,7 +19,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from hushrec.data.output import Place, replacing
+from hushrec.data.output import replacing
+from hushrec.data.paths import Place
 from hushrec.errors import HushrecError, InputError, NetworkError, ProtocolError
 from hushrec.options import check_whole
 from hushrec.web import connections

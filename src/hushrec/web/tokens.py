@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from hushrec.data.output import Place
+from hushrec.data.paths import Place
 from hushrec.errors import InputError
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from hushrec import defaults
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.columns import ROLES
+from hushrec.data.columns import entries_of
 from hushrec.data.log import Log
-from hushrec.data.tables import is_path
+from hushrec.data.paths import STANDARD_INPUT, is_path
 from hushrec.errors import InputError
 from hushrec.models.bloom import Bloom
 from hushrec.models.deep import Deep
@@ -91,14 +91,12 @@ class Field:
         return found
 
     def command(self, entry: Entry, epsilon: float, sources: Mapping[str, Any]) -> str:
-        """`sources` has the log as `data`, and `people`, `columns` and `ledger`."""
-        columns = sources["columns"]
-        if isinstance(columns, Mapping):
-            columns = [columns.get(role, "") for role in ROLES]
-        options = {"epsilon": epsilon} | entry.options | {"ledger": sources["ledger"]}
-        options["columns"] = columns if columns is None or isinstance(columns, str) else ",".join(map(str, columns))
+        """`sources` has the log as `data`, and `people` and `ledger`."""
+        options = {"epsilon": epsilon} | entry.options | entry.recipe.reading.declared() | {"ledger": sources["ledger"]}
+        if "columns" in options:
+            options["columns"] = ",".join(entries_of(entry.recipe.reading.columns)[0])
         options["people"] = sources["people"] if entry.kind.reads_attributes else None
-        usual = {"trust": defaults.TRUST, "delta": defaults.DELTA, "encoding": defaults.ENCODING}
+        usual = {"trust": defaults.TRUST, "delta": defaults.DELTA}
         words = ["hushrec", "train", *_words("data", sources["data"]), "-o", "model.safetensors"]
         for name, value in options.items():
             if value is not None and not (name in usual and value == usual[name]):
@@ -153,14 +151,14 @@ class Field:
 
     def _entry(self, name: str, trust: str, items: Catalogue | None = None, borrows: bool = False) -> Entry:
         """`items` spares reading the list again."""
-        shared = ("delta", "items", "scale", "unrated", "min_rating", "encoding")
+        shared = ("delta", "items", "scale", "unrated", "min_rating")
         options: dict[str, Any] = {"model": name, "trust": trust}
         options |= {key: self._given[key] for key in shared if key in self._given}
         if "scale" in options and model_named(name, has_scale=True) is not self._kind(name):
             options["min_rating"] = least_possible_like(options.pop("scale"), options.get("min_rating"))
         options |= self._own_options(name, trust)
         run_with: dict[str, Any] = options if items is None else options | {"items": items.ids}
-        return Entry(Recipe.on_one_machine(epsilon=1, **run_with), options, borrows)
+        return Entry(Recipe.on_one_machine(epsilon=1, reading=self._given["reading"], **run_with), options, borrows)
 
 
 def _names(option: str, given: Names, among: Sequence[str]) -> list[str]:
@@ -175,5 +173,7 @@ def _words(name: str, value: Any) -> list[str]:
     """What was given as a table has its option's name in capitals."""
     if name in ("data", "items", "item_features", "people", "ledger"):
         path = os.fspath(value) if is_path(value) else name.upper()
-        return [os.path.join(os.curdir, path) if path.startswith("-") else path]
+        return [os.path.join(os.curdir, path) if path.startswith("-") and path != STANDARD_INPUT else path]
+    if value is True:
+        return []
     return [each if isinstance(each, str) else f"{each:.15g}" for each in (value if name == "scale" else [value])]

@@ -5,16 +5,16 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from hushrec import defaults
 from hushrec.attacks.confidence import most_accuracy, most_found
-from hushrec.data.columns import Columns
-from hushrec.data.output import Place, check_writable, replacing
+from hushrec.data.output import check_writable, replacing
+from hushrec.data.paths import Place, Source, is_path
 from hushrec.data.people import read_attributes
-from hushrec.data.tables import Source, is_path
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.evaluation.bench import LEAST_SCORED, Bench, usual_length
 from hushrec.evaluation.splits import split_log
@@ -91,9 +91,8 @@ def compare(
     mergers: int | None = None,
     colluders: int | None = None,
     dropout: float | None = None,
-    columns: Columns = None,
-    encoding: str = defaults.ENCODING,
     ledger: Place | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> Comparison:
     """Train on part of the log and score on the rest. No model leaves, so nothing is charged. `output` is a page.
 
@@ -103,14 +102,14 @@ def compare(
     own = {"bits": bits, "item_features": item_features, "mergers": mergers, "colluders": colluders, "dropout": dropout}
     budgets, field = (
         _checked_epsilons(epsilons),
-        Field(model, trust, split, slow, declared | own | {"encoding": encoding}),
+        Field(model, trust, split, slow, declared | own | {"reading": Reading(**reading)}),
     )
     check_length(1 if n is None else n)
     check_whole("--runs", 1 if runs is None else runs, MOST_RUNS)
     if output is not None:
         check_writable(output, filter(is_path, (data, people, items, item_features)))
-    log = field.lead.recipe.read(data, None, columns, encoding)
-    attributes = None if people is None else read_attributes(people, encoding, log.person_header)
+    log = field.lead.recipe.read(data)
+    attributes = None if people is None else read_attributes(people, field.lead.recipe.reading, log.person_header)
     entries = field.entries(log)
     if attributes is not None and any(entry.kind.reads_attributes for entry in entries):
         log = log.with_people(attributes.people())
@@ -127,7 +126,7 @@ def compare(
         interrupted = True
 
     length = n if bench.figure == "recall" else None
-    command = partial(field.command, sources={"data": data, "people": people, "columns": columns, "ledger": ledger})
+    command = partial(field.command, sources={"data": data, "people": people, "ledger": ledger})
     recommendation, chosen = advise(trials, report.title_of(length), command)
     result = Comparison(
         recommendation=recommendation,

@@ -1,0 +1,1 @@
+"""A reader for each kind of file. Each gives a `Table`, and `data.opening` chooses among them."""

@@ -1,0 +1,43 @@
+"""Parquet, of which only the wanted columns are read."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+from urllib.parse import unquote
+
+import polars as pl
+
+from hushrec.data.tables import Parse, Positions, Table, check_height, in_batches, summary
+from hushrec.errors import InputError
+
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def open_parquet(name: str, source: PurePath | bytes, *, is_part: bool) -> Table:
+    """A part takes further columns from folders named as `day=2024-03-31`, since writers leave those out of it."""
+    with _explained(name):
+        scan = pl.scan_parquet(
+            source if isinstance(source, bytes) else str(source), glob=False, hive_partitioning=False
+        )
+        own = scan.collect_schema().names()
+    folders = (re.fullmatch(r"(\w+)=(.*)", folder) for folder in PurePath(name).parts[:-1] if is_part)
+    partition = {m[1]: None if m[2] == _NO_PARTITION else unquote(m[2]) for m in folders if m and m[1] not in own}
+    names = [*own, *partition]
+
+    def batches(positions: Positions, header: bool) -> Iterator[Parse]:
+        constants = {name: pl.lit(value, pl.String) for name, value in partition.items()}
+        with _explained(name):
+            check_height(name, scan.select(pl.len().cast(pl.Int64)).collect().item())
+            frame = scan.with_columns(**constants).select(pl.nth(sorted(set(positions.values())))).collect()
+        return in_batches(name, {key: frame.get_column(names[position]) for key, position in positions.items()})
+
+    return Table(name, names, batches)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{name} is a damaged Parquet file ({summary(error)}). Export it again.") from error

@@ -1,0 +1,33 @@
+"""What columns are usually called."""
+
+import re
+
+ROLES = ("user", "item", "rating", "timestamp")
+ID_KEYS = ROLES[:2]
+TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
+ROW_NUMBERS = ("", "unnamed0")  # the plain names under which pandas saves and reads back its index
+_USUAL_NAMES = {
+    "user": r"(user|person|customer|visitor|member|reviewer|account)(id)?|uid",
+    "item": r"(item|movie|film|book|product|article|artist|track|song)(id)?|iid|asin|isbn|sku",
+    "rating": r"(book|user)?ratings?|ratingvalue|stars?|score|overall",
+    "timestamp": r"timestamp|time|date|datetime|ts|unixreviewtime",
+}
+_OTHER_TIMES = (
+    r"(event|click|order|purchase|rating|review)(time|date|timestamp)|(created|occurred|rated|clicked|viewed)at"
+)
+_ROLE = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in _USUAL_NAMES.items()))
+
+
+def plain(name: str) -> str:
+    """`User-ID`, `userId` and `user_id:token` are one name."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]+", "", name).lower()
+
+
+def usual_role(name: str) -> str | None:
+    match = _ROLE.fullmatch(plain(name))
+    return match and match.lastgroup
+
+
+def may_be_time(name: str) -> bool:
+    """Such a column is taken only where none has a usual name for the time."""
+    return bool(re.fullmatch(_OTHER_TIMES, plain(name)))

@@ -1,0 +1,96 @@
+"""From a table's cells to ids and values. Logs, histories, pairs, catalogues, people and features all come this way."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data.ids import Coded, Coder, id_cells
+from hushrec.data.names import ID_KEYS
+from hushrec.data.origins import BadRows, Fault, Origin, Stretch
+from hushrec.data.reading import Reading
+from hushrec.data.tables import Batch, Parse, Positions, Table, check_height
+from hushrec.data.times import parse_times
+from hushrec.data.values import joined, parse_ratings
+from hushrec.progress import Progress
+from hushrec.threads import in_order
+
+_SPACES = " \t\xa0\ufeff"
+
+
+class Rows(NamedTuple):
+    """`ids` has the user and the item. In `cells` the rating is a number, and the rest are as they were."""
+
+    ids: dict[str, Coded]
+    cells: dict[str, pl.Series]
+    origin: Origin
+
+
+def read_rows(table: Table, positions: Positions, reading: Reading, *, header: bool) -> Rows:
+    """Rows that are empty or that repeat the header are passed over. Bad ones are refused, or skipped and counted."""
+    coders = {key: Coder(key, as_text=table.is_grid) for key in positions if key in ID_KEYS}
+    others = {key: list[pl.Series]() for key in positions if key not in coders}
+    stretches, count, bad = list[Stretch](), 0, BadRows(reading.skip_bad_rows)
+    progress = Progress(f"Reading {table.name}: block")
+    names = {key: table.names[position] for key, position in positions.items()}
+    may_recur = header and table.is_grid and len(table.names) > 1 and not any(map(str.isdecimal, names.values()))
+    clean = partial(_cleaned, table, names if may_recur else None, reading)
+    for batch, own in in_order(clean, table.batches(positions, header)):
+        bad.include(own)
+        stretches.append(batch.stretch)
+        check_height(table.name, count := count + len(batch.stretch.numbers))
+        for key, column in batch.cells.items():
+            (coders[key].add if key in coders else others[key].append)(column)
+        progress()
+
+    finished = [coder.finish() for coder in coders.values()]
+    ids = {key: coded for key, (coded, _) in zip(coders, finished, strict=True)}
+    cells = {key: joined(columns).alias(names[key]) for key, columns in others.items()}
+    origin = Origin(table.name, stretches)
+    if (good := bad.sift([fault for _, faults in finished for fault in faults], origin)) is not None:
+        ids, cells = {k: c.where(good) for k, c in ids.items()}, {k: c.filter(good) for k, c in cells.items()}
+        origin, count = origin.take(np.flatnonzero(good)), int(good.sum())
+    bad.report(table.name, count)
+    return Rows(ids, cells, origin)
+
+
+def _cleaned(table: Table, header: dict[str, str] | None, reading: Reading, parse: Parse) -> tuple[Batch, BadRows]:
+    batch = parse(bad := BadRows(reading.skip_bad_rows))
+    batch = batch.where(_in_use(batch.cells, header))
+    cells, origin, faults = dict(batch.cells), Origin(batch.stretch.name, [batch.stretch]), list[Fault]()
+    for key in (key for key in ID_KEYS if key in cells):
+        cells[key], own = id_cells(cells[key], origin, key)
+        faults += own
+    if "rating" in cells:
+        ratings, own = parse_ratings(cells["rating"], origin, reading.decimal, commas_are_usual=table.separator == ";")
+        cells["rating"], faults = pl.Series(ratings), faults + own
+    if "timestamp" in cells and bad.skip:
+        # Always, and not only where times matter: one person's repeats must not decide if another's row is skipped.
+        faults += [f for f in parse_times(cells["timestamp"], origin, reading.time_format)[1] if f.cure is None]
+    return batch._replace(cells=cells).where(bad.sift(faults, origin)), bad
+
+
+def _in_use(cells: dict[str, pl.Series], header: dict[str, str] | None) -> NDArray[np.bool_] | None:
+    """Which rows are neither empty nor the header again, or None if all are. The first column rules out most."""
+    key, first = next(iter(cells.items()))
+    if first.dtype == pl.String:
+        cell, name = pl.first(), header[key] if header else ""
+        starts_so = cell.str.starts_with(name) | (cell == f"\ufeff{name}") if name else False
+        suspects = first.to_frame().select((cell < "!").fill_null(True) | starts_so).to_series()
+    else:
+        suspects = first.is_null()
+    if not suspects.any():
+        return None
+    rows, is_empty, is_header = suspects.arg_true(), np.True_, np.bool_(header is not None)
+    for key, column in cells.items():
+        if (column := column.gather(rows)).dtype != pl.String:
+            is_header &= False
+        else:
+            column = column.str.strip_chars(_SPACES).replace("", None)
+            is_header &= (column.fill_null("") == (header[key] if header else "")).to_numpy()
+        is_empty &= column.is_null().to_numpy()
+    in_use = np.ones(len(first), np.bool_)
+    in_use[rows] = ~(is_empty | is_header)
+    return in_use
