@@ -6,7 +6,7 @@ SHARED ?= ../shared
 WITH_DEADLINES := $(wildcard tests/federated/test_*client.py tests/federated/test_*deployment.py) \
 	tests/federated/test_pollster.py tests/federated/test_resuming.py tests/peer/test_network.py
 
-.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving browser pins
+.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving reading browser pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
@@ -47,6 +47,9 @@ synth: .venv/has-benchmark
 
 compare: .venv/has-test
 	$(BIN)/python benchmarks/compare.py $(SHARED)/data/raw $(OPTIONS)
+
+reading: .venv/has-hushrec
+	$(BIN)/python benchmarks/reading.py $(OPTIONS)
 
 # It needs wrk on the PATH.
 serving: .venv/has-benchmark

@@ -141,7 +141,8 @@ def test_a_closed_pipe_ends_quietly(cli):
     cli(TRAIN)
     command = f"{sys.executable} -m hushrec recommend model log.csv | head -n 1"
     done = subprocess.run(command, shell=True, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("user,item,rank,score\n", "")
+    assert done.stdout == "user,item,rank,score\n"
+    assert [line[:34] for line in done.stderr.splitlines()] == ["log.csv: user is the column 'user'"]
 
 
 def test_help_imports_nothing_heavy():

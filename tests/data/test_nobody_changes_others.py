@@ -1,21 +1,24 @@
 """What one person's row holds must not change how other people's rows are read."""
 
+import csv
+import io
+import json
 from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from logs import as_given, cleaned, written
 
 import hushrec
 from hushrec.data.people import read_people
 
 
 def pairs(text, name="log.csv", **options):
-    Path(name).write_text(text)
-    log = hushrec.read(name, **options)
-    people, items = log.in_source_order()
-    return list(zip(log.users.gather(people), log.items.ids.gather(items), strict=True)), log
+    return as_given(log := hushrec.read(written(text, name), **options)), log
 
 
 @pytest.mark.parametrize("first", [("item", "user"), ("Member_", "book"), ("user", "item")])
@@ -66,3 +69,82 @@ def test_one_persons_type_of_value_leaves_others_traits_alone(usual, stray, tabl
     alone, beside = (read_people(table(own)).traits.between(0, 1).values for own in (records[:1], records))
     assert len(alone)
     assert np.array_equal(alone, beside)
+
+
+PIECES = [
+    '"',
+    '""',
+    ",",
+    ";",
+    "\t",
+    "|",
+    "::",
+    " ",
+    "\\",
+    "\r",
+    "\ufeff",
+    "user",
+    "item",
+    "rating",
+    "7",
+    ".0",
+    "x",
+    "{",
+    "NaN",
+]
+CELL = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
+CROWD = [
+    [f"person{n}", str(n % 3), rating, f"2024-01-0{1 + n}", note]
+    for n, (rating, note) in enumerate([("4.5", 'a "b"'), ("", "c, d"), ("2", ""), ("1", "e")] * 2)
+]
+
+
+def crowds_rows(content, **options):
+    """What is read of the crowd, and the layout that would be published; or None if the file is refused."""
+    try:
+        log = hushrec.read(written(content), skip_bad_rows=True, **options)
+    except hushrec.InputError:
+        return None
+    return {key: value for key, value in cleaned(log).items() if key[0].startswith("person")}, log.column_names
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(
+    st.lists(CELL, min_size=1, max_size=6), st.sampled_from(",;\t| "), st.integers(0, 8), st.booleans(), st.booleans()
+)
+def test_whatever_one_line_holds_the_others_are_read_as_before(cells, separator, place, has_header, is_escaped):
+    def line(row):
+        csv.writer(file := io.StringIO(), delimiter=separator, quoting=csv.QUOTE_ALL * (separator == " ")).writerow(row)
+        return file.getvalue()
+
+    header = [line(["user", "item", "rating", "time", "note"])] * has_header
+    options, lines = {} if has_header else {"columns": "user,item,rating,timestamp"}, list(map(line, CROWD))
+    own = line(cells) if is_escaped else separator.join(cells) + "\n"
+    before = crowds_rows("".join(header + lines), **options)
+    assert len(before[0]) == len(CROWD)
+    after = crowds_rows("".join([*header, *lines[:place], own, *lines[place:]]), **options)
+    assert after == before or (after is None and not has_header)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.lists(
+        st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | CELL, st.lists, max_leaves=3),
+        min_size=4,
+        max_size=4,
+    ),
+    st.integers(0, 8),
+)
+def test_whatever_one_object_holds_the_others_are_read_as_before(values, place):
+    lines = [json.dumps(dict(zip(("user", "item", "rating", "time"), row, strict=False))) for row in [*CROWD, values]]
+    assert crowds_rows("\n".join([*lines[:place], lines[-1], *lines[place:-1]])) == crowds_rows("\n".join(lines[:-1]))
+
+
+def test_rows_above_a_line_like_a_header_are_not_taken_for_a_title():
+    assert len(pairs("ann,b,\nbob,c,\nitem,user,4\n", columns="user,item,rating")[0]) == 3
+
+
+def test_one_persons_repeat_does_not_decide_whether_anothers_row_is_skipped():
+    text = "user,item,rating,time\nann,a,4,soon\nbob,b,4,1\n"
+    for repeat in ("", "bob,b,5,2\n"):
+        assert ("ann", "a") not in pairs(text + repeat, skip_bad_rows=True)[0]

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logs import cleaned, written
 
 import hushrec
 from hushrec import InputError
@@ -16,17 +17,6 @@ from hushrec.data.catalogue import read_catalogue
 from hushrec.data.log import read_history
 
 ROWS = {("u1", "007"): 4.0, ("u1", "7"): 2.5, ("NA", "7"): 1.0}
-
-
-def cleaned(log, unrated=None):
-    rows = log.histories(log.items, unrated)
-    keys = zip(log.users.gather(rows.owners()), log.items.ids.gather(rows.items), strict=True)
-    return {key: None if math.isnan(rating) else rating for key, rating in zip(keys, rows.ratings, strict=True)}
-
-
-def written(text, name="log.csv", encoding="utf-8"):
-    Path(name).write_bytes(text.encode(encoding))
-    return name
 
 
 @pytest.mark.parametrize(
@@ -86,11 +76,11 @@ def test_frames_and_parquet_give_the_same_rows():
         ("\nuser,item,rating\n1,2,3\n1,3,good\n", None, "line 4: the rating .* not 'good'"),
         ("user,item,rating\n1,2,inf\n", None, "line 2: the rating"),
         ("user,item\n1,2\n1,2,3\n", None, "line 3: 3 fields"),
-        ('user\titem\n1\t"a\tb"\n', None, "line 2: 3 fields.* Take the separator out"),
+        ("user\titem\n1\ta\tb\n", None, "line 2: 3 fields.* needs quotes"),
         ('user,item\n1,2\n1,"2\n3,4\n', None, "line 3: a quote"),
         ("user,item\n1," + "x" * 1025, None, "line 2: the item id must have 1 to 1,024 bytes"),
         ("user,item" + "," * 10_000, None, "10,000 columns"),
-        ("user,item,rating,time\n1,2,3,5\n1,2,4,1/2/24\n", None, "line 3: the time"),
+        ("user,item,rating,time\n1,2,3,5\n1,2,4,1/2/24\n", None, "line 3: the date"),
         ("PAR1 and no more", None, "damaged Parquet"),
     ],
     ids=lambda value: str(value)[:30],
@@ -100,7 +90,7 @@ def test_bad_files_are_refused_with_the_cause(text, columns, message):
         hushrec.read(written(text), columns=columns)
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16-be"])
 def test_another_encoding_must_be_named(encoding):
     name = written("user,item\nzoë,1\n", encoding=encoding)
     with pytest.raises(InputError, match="--encoding"):

@@ -50,8 +50,9 @@ def test_a_model_of_format_2_gives_the_answers_that_it_gave():
     assert model.inspect()["parties"] == {"kind": "simulated", "mergers": 3, "colluders": 2}
 
 
-def test_a_ledger_of_format_1_keeps_its_runs_and_cap(tmp_path):
-    (tmp_path / "ledger").write_bytes((FORMATS / "ledger-1.sqlite").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_ledger_keeps_its_runs_and_cap(tmp_path, version):
+    (tmp_path / "ledger").write_bytes((FORMATS / f"ledger-{version}.sqlite").read_bytes())
     balance = hushrec.budget("ledger")
     assert (balance.runs, balance.cap, balance.epsilon_spent) == (3, 10, pytest.approx(9.357, abs=1e-3))
     with pytest.raises(hushrec.BudgetError):

@@ -188,7 +188,7 @@ def test_questions_hold_the_same_part_as_the_profile_grows():
 def test_a_history_with_other_ids_is_not_published_unasked():
     first = exposed(RANDOM)
     with pytest.raises(InputError, match="ids written as before"):
-        exposed(RANDOM, {f"{item}.0": rating for item, rating in HISTORY.items()})
+        exposed(RANDOM, {f"0{item}": rating for item, rating in HISTORY.items()})
     assert published() == first
 
 

@@ -157,7 +157,7 @@ def test_notes_say_why_a_list_is_not_personal(topn, tmp_path):
         ("/recommend", {"history": [], "exclude": [1] * 10_001}, 422, "$.exclude"),
         ("/recommend", {"history": [1, {"item": 1, "rating": 6}]}, 422, "off the scale of 1 to 5 - at `$.history[1]`"),
         ("/recommend", {"history": [{"item": 1, "rating": "4"}]}, 422, "$.history[0].rating"),
-        ("/recommend", {"history": [1, {"item": 1, "timestamp": "3/4/2020"}]}, 422, "`$.history`, row 1: the time"),
+        ("/recommend", {"history": [1, {"item": 1, "timestamp": "3/4/2020"}]}, 422, "`$.history`, row 1: the date"),
         ("/recommend", {"history": [1.5]}, 422, "$.history[0]"),
         ("/recommend", {"history": [" "]}, 422, "blank - at `$.history`"),
         ("/recommend", {"history": [], "attributes": {"age": 3}}, 422, "hybrid"),

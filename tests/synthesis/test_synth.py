@@ -29,7 +29,7 @@ def files():
     return {path.name for path in Path().iterdir()} - {"log.csv", "items.csv"}
 
 
-def interrupt(*_):
+def interrupt(*_, **__):
     raise KeyboardInterrupt
 
 

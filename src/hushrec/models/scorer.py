@@ -106,6 +106,8 @@ class Scorer(ABC):
                 raise ValueError(f"the array {name} has the wrong shape")
             if name != "min_rating" and not np.isfinite(self.arrays[name]).all():
                 raise ValueError(f"the array {name} is not finite")
+        if "ridge" in self.shapes() and self.arrays["ridge"][1] <= 0:
+            raise ValueError("the array ridge is not positive")
         if np.any((self.neighbours < 0) | (self.neighbours >= len(self.head))):
             raise ValueError("the array neighbours names an item outside the head")
         if np.any(np.diff(self.head, prepend=-1, append=items) <= 0):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import httpx
 from msgspec import DecodeError, json, structs
 
-from hushrec.errors import InputError, ProtocolError
+from hushrec.errors import InputError, ProtocolError, malformed
 from hushrec.peers.addresses import Nearness, nearest_named_by, nearness, origin
 from hushrec.peers.book import AddressBook
 from hushrec.peers.exchange import check_answer
@@ -127,7 +127,7 @@ class Canvass:
         try:
             answer = json.decode(body, type=Answer)
         except (DecodeError, UnicodeDecodeError) as error:
-            raise ProtocolError("Its answer is malformed.") from error
+            raise ProtocolError(f"Its answer {malformed(error)}") from error
         check_answer(self.question, answer)
         return answer
 

@@ -8,6 +8,7 @@ from msgspec import DecodeError, json
 from starlette.requests import Request
 from starlette.responses import Response
 
+from hushrec.errors import malformed
 from hushrec.peers.addresses import nearness, origin
 from hushrec.peers.book import AddressBook
 from hushrec.peers.exchange import Face
@@ -62,4 +63,4 @@ def _question(body: bytes) -> Question:
     try:
         return json.decode(body, type=Question)
     except (DecodeError, UnicodeDecodeError) as error:
-        raise Refusal(400, f"The question is malformed: {str(error)[:200]}.") from error
+        raise Refusal(400, f"The question {malformed(error)}") from error

@@ -7,8 +7,7 @@ crash or restart lets out a result that the total does not count. `cap` has the 
 import math
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 from decimal import ROUND_FLOOR, Context
@@ -18,18 +17,9 @@ from platformdirs import user_data_path
 
 from hushrec.defaults import DELTA
 from hushrec.errors import BudgetError
+from hushrec.privacy import ledger_file
 from hushrec.privacy.accounting import Cost, check_delta
 from hushrec.privacy.cap import Cap, total_epsilon
-
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"hush")
-_SCHEMA = (
-    "CREATE TABLE cap (epsilon REAL NOT NULL, delta REAL NOT NULL)",
-    "CREATE TABLE runs (id INTEGER PRIMARY KEY, time TEXT NOT NULL, model TEXT NOT NULL, trust TEXT NOT NULL,"
-    " epsilon REAL NOT NULL, delta REAL NOT NULL, mu_squared REAL NOT NULL, slack REAL NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
 
 
 @dataclass(frozen=True)
@@ -196,36 +186,15 @@ class Ledger:
             epsilon_left=_rounded_down(cap.epsilon_left(runs)) if cap else None,
         )
 
-    @contextmanager
-    def _transaction(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
-        """Holds the write lock from the start, so that two runs cannot both read the old total."""
-        create = create or not self.named
-        if not create and not self.path.exists():
+    def _transaction(self, *, create: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        if not self.named:
+            ledger_file.refuse_if_emptied(self.path)
+        elif not create and not self.path.exists():
             raise BudgetError(
                 f"There is no ledger at {self.path}. If nothing was ever spent on these people, make one with"
                 f" `hushrec budget --new --ledger {self.path}`; otherwise restore the old one."
             )
-        address = f"{self.path.as_uri()}?mode={'rwc' if create else 'rw'}"
-        try:
-            if create:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(address, uri=True, timeout=60, isolation_level=None)) as database:
-                database.execute("PRAGMA synchronous = EXTRA")  # FULL leaves the journal's removal unsynced
-                database.execute("BEGIN IMMEDIATE")
-                if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                    for statement in _SCHEMA:
-                        database.execute(statement)
-                self._check_format(database)
-                yield database
-                database.execute("COMMIT")
-        except (sqlite3.Error, OSError) as error:
-            raise BudgetError(f"The ledger {self.path} cannot be used: {error}.") from error
-
-    def _check_format(self, database: sqlite3.Connection) -> None:
-        if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise BudgetError(f"{self.path} is not a hushrec ledger. `hushrec budget --new` makes one.")
-        if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
-            raise BudgetError(f"The ledger {self.path} was written by a newer hushrec. Upgrade to use it.")
+        return ledger_file.transaction(self.path, create=create or not self.named)
 
 
 def _fits(cap: Cap | None, runs: list[Cost], cost: Cost) -> bool:

@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct, msgpack
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from hushrec.errors import ProtocolError
+from hushrec.errors import ProtocolError, malformed
 
 Kind = TypeVar("Kind")
 
@@ -24,7 +24,7 @@ def decode(data: bytes, kind: type[Kind] | Any) -> Kind:
     try:
         return msgpack.decode(data, type=kind)
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ProtocolError(f"The message is malformed: {error}.") from error
+        raise ProtocolError(f"The message {malformed(error)}") from error
 
 
 def pack(public: Mapping[str, Any]) -> bytes:

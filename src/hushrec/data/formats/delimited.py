@@ -57,7 +57,9 @@ def open_delimited(name: str, first: Block, rest: Iterator[Block], sought: Sough
 def _cells(line: str, separator: str) -> list[str]:
     if separator == "::":
         return cells_of(line.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR)
-    if separator not in line or (separator == " " and any(mark in line for mark in _MARKS) and not _is_numbers(line)):
+    if separator not in _unquoted(line) or (
+        separator == " " and any(mark in _unquoted(line) for mark in _MARKS) and not _is_numbers(line)
+    ):
         return cells_of(line, _UNIT_SEPARATOR)
     return cells_of(line, separator)
 
@@ -78,15 +80,16 @@ def _start(name: str, lines: list[str], sought: Sought, declared: str | None) ->
     if found:
         return found[-1]
     rows = [_cells(line, _likeliest(line, declared, spaces=False)) for line in lines]
-    if sought.is_log and max(map(filled, rows)) < 2:
-        rows = [_cells(line, " ") for line in lines]
-    return _by_first_row(lines, sought.start_in(rows), sought, declared)
+    start = _by_first_row(lines, sought.start_in(rows), sought, declared)
+    if sought.is_log and any(filled(_cells(line, start.separator)) > 1 for line in lines[: start.line]):
+        return _by_first_row(lines, top, sought, declared)  # what is above could be people's rows
+    return start
 
 
 def _by_first_row(lines: list[str], line: int, sought: Sought, declared: str | None) -> _Start:
     separator = _likeliest(lines[line], declared, spaces=sought.is_log)
     words = [cell for cell in _cells(lines[line], separator) if not re.fullmatch(_NUMBER, cell.strip())]
-    bare = re.sub(r'"[^"]*"', "", lines[line])
+    bare = _unquoted(lines[line])
     in_doubt = any(mark in cell and mark in bare for cell in words for mark in _MARKS)
     return _Start(line, separator, in_doubt and separator != declared)
 
@@ -96,7 +99,7 @@ def _likeliest(line: str, declared: str | None, *, spaces: bool) -> str:
         return declared
     if _is_numbers(line):
         return " "
-    bare = re.sub(r'"[^"]*"', "", line)
+    bare = _unquoted(line)
     present = [mark for mark in _MARKS if mark in bare]
     if not present:
         return " " if spaces and " " in bare.strip() else ","
@@ -107,6 +110,10 @@ def _likeliest(line: str, declared: str | None, *, spaces: bool) -> str:
         if len(cells) > 2 and all("," not in cell or re.fullmatch(_NUMBER, cell.strip()) for cell in cells):
             return mark
     return max(present, key=bare.count)
+
+
+def _unquoted(line: str) -> str:
+    return re.sub(r'"[^"]*"', "x", line)
 
 
 def _is_numbers(line: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -43,7 +44,7 @@ def open_json_lines(name: str, blocks: Iterator[Block]) -> Table:
 
 def _without_nan(block: Block) -> Block:
     """Python writes NaN for a gap, which JSON does not allow."""
-    if b"NaN" not in block.content:
+    if b"N" not in block.content or b"NaN" not in block.content:  # one letter is found much faster
         return block
     return block._replace(content=re.sub(rb'(": ?)NaN(?=[,}])', rb"\1null", block.content))
 
@@ -90,15 +91,15 @@ def _parse(name: str, block: Block, keys: dict[str, str], bad: BadRows) -> Batch
         stretch = stretch._replace(numbers=np.fromiter(chain.from_iterable(numbers for _, numbers in parts), np.int64))
 
     cells = {key: frame.get_column(column) for key, column in keys.items()}
-    nested = {
-        key for key, column in cells.items() if column.str.starts_with("[").any() or column.str.starts_with("{").any()
-    }
+    # Only a column with a cell that sorts so late can have one that starts a list or an object.
+    nested = {key for key, column in cells.items() if cast(str, column.max() or "") >= "["}
     faults = [
         Fault(cells[key].str.contains(_NESTED), cells[key], f"the {key} id must be text or a number, not {{}}")
         for key in nested & set(ID_KEYS)
     ]
     for key in nested - {*ROLES, "title"}:
-        cells[key] = pl.Series(keys[key], map(_unlisted, cells[key]), pl.String)
+        places = cells[key].str.starts_with("[").arg_true()
+        cells[key] = cells[key].clone().scatter(places, pl.Series(map(_unlisted, cells[key][places]), dtype=pl.String))
     return Batch(cells, stretch).where(bad.sift(faults, Origin(name, [stretch])))
 
 
@@ -109,7 +110,7 @@ def _frame(content: bytes, schema: dict[str, type[pl.String]]) -> pl.DataFrame |
         return None
 
 
-def _unlisted(cell: str | None) -> str | None:
+def _unlisted(cell: str) -> str | None:
     with suppress(ValueError, RecursionError):
-        return cell_text(json.loads(cell)) if cell and cell.startswith("[") else cell
+        return cell_text(json.loads(cell))
     return cell
