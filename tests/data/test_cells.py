@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -237,3 +239,23 @@ def test_counters_keep_their_order_or_are_refused():
     with pytest.raises(InputError, match=r"line 2: .* --time-format"):
         column("time", [10**11, 10**12]).times()
     assert column("time", [10**11, 10**12], time_format="ms").times().tolist() == [10**8, 10**9]
+
+
+@pytest.mark.parametrize(
+    ("cells", "pattern"),
+    [
+        (["2024-01-01", 45400], None),
+        (["2024-01-01", 20240331], None),
+        (["01012024", 31132024], "%d%m%Y"),
+        (["1/3/2024", "1/3/24"], "%d/%m/%Y"),
+    ],
+)
+def test_a_time_that_would_fall_out_of_order_is_refused(cells, pattern):
+    with pytest.raises(InputError, match=r"line 3: .* --time-format"):
+        column("time", cells, time_format=pattern).times()
+
+
+def test_a_uuid_in_parquet_is_its_text():
+    one = uuid.UUID("f47ac10b-58cc-4372-a567-0e02b2c3d479")
+    pq.write_table(pa.table({"user": pa.array([one.bytes], pa.uuid()), "item": [b"sixteen letters."]}), "log")
+    assert as_given(hushrec.read("log")) == [(str(one), "sixteen letters.")]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from datetime import date, datetime
 from pathlib import Path
 
@@ -11,9 +12,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logs import as_given, cleaned, written
+from logs import as_given, cleaned, workbook, written
 
 import hushrec
+from hushrec.data.formats import streams
 from hushrec.data.people import read_people
 
 
@@ -148,3 +150,47 @@ def test_one_persons_repeat_does_not_decide_whether_anothers_row_is_skipped():
     text = "user,item,rating,time\nann,a,4,soon\nbob,b,4,1\n"
     for repeat in ("", "bob,b,5,2\n"):
         assert ("ann", "a") not in pairs(text + repeat, skip_bad_rows=True)[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"separator": ","}, {"skip_bad_rows": True}])
+@pytest.mark.parametrize(
+    "own", ["7,8,1,x;user;item;rating;\n" + "7,8,1,x;q;r;1;\n" * 9, '7,8,1,"a\nuser item rating\nq r 1\n"\n']
+)
+def test_a_header_inside_someones_text_is_not_one(own, options):
+    assert pairs(f"1,2,4,ok\n3,4,5,ok\n{own}", columns="user,item,rating", **options)[0][:3] == [
+        ("1", "2"),
+        ("3", "4"),
+        ("7", "8"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "note", ['x\\"\nghost,z,x\n', "x" * 2**17 + "\nghost,z,x", "\nghost,z,x" * 2**14, "x\nghost,z,x\n" * 1001]
+)
+@pytest.mark.parametrize("block", [50, 2**22])
+def test_lines_inside_someones_quoted_text_are_never_rows(note, block, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block if len(note) < 99 else 100 * block)
+    for shift in range(0, 50, 1 if len(note) < 99 else 50):
+        csv.writer(file := io.StringIO()).writerows(
+            [["user", "item", "note"], ["a", "b", "x" * shift], ["m", "j", note]]
+        )
+        try:
+            assert pairs(file.getvalue(), skip_bad_rows=True)[0] == [("a", "b"), ("m", "j")]
+        except hushrec.InputError as error:
+            assert re.search("line 3: (it is unclear|.* 131,072 characters)", str(error))  # noqa: PT017
+
+
+def test_a_quote_that_never_closes_costs_only_its_own_line():
+    assert len(pairs('user,item\nm,"j\n' + "a,b\n" * 2**16 + 'a,"b"\n', skip_bad_rows=True)[0]) == 2**16 + 1
+
+
+def test_a_backslash_or_a_byte_order_mark_swallows_nobody():
+    with pytest.raises(hushrec.InputError, match="line 2: it is unclear"):
+        pairs('user,item,text\nm,j,"a 12\\""\np,i,ok\nm,k,x"\n', skip_bad_rows=True)
+    assert len(pairs('user\titem\n\ufeff"a\ti\nb\tj\na"\tk\n')[0]) == 3
+    assert pairs('user\ta\titem\tb\nann\t"12 inch\t4\tis 12"\n')[0] == [("ann", "4")]
+
+
+def test_one_persons_cell_does_not_move_a_sheets_columns():
+    for own in ([], [["vip", 9, 8, 5]]):
+        assert as_given(hushrec.read(workbook(A=[[None, 100, 7, 4], *own]), columns="2,3"))[0] == ("100", "7")

@@ -33,7 +33,7 @@ READERS = [hushrec.read, read_history, read_catalogue, read_people, lambda sourc
         ("B01,ann,5,1\nB02,bob,4,2\n", [("B01", "ann"), ("ann", "B01")]),
         ("7 8\n9 10\n", [("7", "8"), ("8", "7")]),
         ("user,Customer ID,item\nann,1,x\n", [("ann", "x"), ("1", "x")]),
-        ("Export\nshopper,item,stars\nann,x,4\n", [("ann", "x")]),
+        ("ann,x,bought,4\n", [("ann", "x"), ("x", "ann")]),
     ],
 )
 def test_doubt_shows_the_rows_and_options_that_work_and_spends_nothing(cli, text, first_rows):
@@ -176,7 +176,14 @@ def test_lists_in_json_are_attributes_as_in_a_frame():
             {},
             "not parts of one",
         ),
-        (lambda: written("", "a/_delta_log/0.json") and "a", {}, "Delta"),
+        (lambda: written("", "a/_delta_log/0.json") and written("x", "a/1") and "a/*", {}, "Delta"),
+        (lambda: written("user,item\n1,2", "a/rating=5/1") and "a", {}, "only Parquet"),
+        (lambda: written("1,2", "a/1") and written("user,item\n3,4", "a/2") and "a", {"columns": "1,2"}, "not parts"),
+        (lambda: written("user,item\n1,\\N"), {}, "missing"),
+        (lambda: written("{'user': 1}"), {}, "Python"),
+        (lambda: written("user item\nrow 1 2"), {}, "row names"),
+        (lambda: workbook(A=[["user,item"], ["1,2"]]), {}, "in one cell"),
+        (lambda: written("Exported,2024\nInvoice,StockCode,CustomerID\n1,2,3"), {}, "CustomerID,ITEM_COLUMN"),
         (lambda: "nothing/*.parquet", {}, "no file"),
         (lambda: written("1,2\n"), {"columns": "0,1"}, "count from 1"),
         (lambda: written("0,1,2\n5,6,7\n"), {"columns": "1,2"}, "could be a header"),
@@ -241,3 +248,54 @@ def test_endless_input_is_refused_at_its_start_under_a_cap_on_memory():
 def test_a_workbook_that_unpacks_to_too_much_is_refused():
     with pytest.raises(InputError, match="250 times"):
         hushrec.read(written(zipped(**{"xl/sharedStrings.xml": " " * 2**27})))
+
+
+def test_a_pattern_that_the_shell_has_expanded_is_pointed_out(cli):
+    assert "pattern in quotes" in cli(f"train {written('', 'a')} {written('', 'b')} -o model --epsilon 1").err
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["Alien", "Scary Movie", "Toy Story"],
+        ["Movie 43", "Apollo 13"],
+        ["Item 1", "Item 2"],
+        ["Love Song", "Help"],
+        ["The Jungle Book", "Up"],
+        ["034545104X", "1", "2"],
+    ],
+)
+def test_a_list_keeps_all_of_its_ids(ids):
+    for header in ("", "Item ID\n", "StockCode\n"):
+        name = written(header + "\n".join(ids))
+        assert read_catalogue(name).ids.to_list() == read_history(name).items.ids.to_list() == sorted(ids)
+
+
+def test_a_word_above_a_list_of_numbers_is_in_doubt():
+    with pytest.raises(InputError, match="a header or an id"):
+        read_catalogue(written("POST\n1\n2\n"))
+
+
+def test_attributes_and_features_take_decimal_commas():
+    clean, european = (
+        "id,a,b\n1,0.5,1.5|2\n2,40.0,3|0.25\n3,7,1|1.5\n",
+        "id;a;b\n1;0,5;1,5|2\n2;40,0;3|0,25\n3;7;1|1,5\n",
+    )
+    for read in (lambda name: read_people(name).traits.values, lambda name: read_features(name, None).values):
+        assert np.array_equal(read(written(european)), read(written(clean)))
+    assert len(read_people(written("user age\n1 20\n")).traits.values)
+
+
+def test_pairs_may_have_the_usual_names_where_the_history_has_not():
+    model, own = (
+        hushrec.load(Path(__file__).parents[1] / "formats" / "mf-1.safetensors"),
+        written("a,b,c\n1,0,5\n", "own"),
+    )
+    assert model.predict(own, written("user,item\n1,8\n"), columns="a,b,c")["prediction"].equals(
+        model.predict({0: 5}, [8])["prediction"]
+    )
+
+
+def test_lines_like_rows_inside_quotes_are_pointed_out(caplog):
+    hushrec.read(written('user,item,note\n1,2,"Great\n2,3,x\n3,4,size 12"\n'))
+    assert "line 2: a quoted cell runs over" in caplog.text

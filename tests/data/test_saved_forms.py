@@ -99,6 +99,7 @@ TEXTS = {
     **{f"quoted, {mark!r}": by_csv(ROWS, quoting=csv.QUOTE_ALL, delimiter=mark) for mark in ",;\t| "},
     "spaces around quotes": text(" , ", [[f'"{cell}"' for cell in row] for row in ROWS]),
     "notes with line breaks": with_notes('a "good",\r\n\n1,2,3,4,\nfilm'),
+    "notes with zero bytes": with_notes("a\0b"),
     "notes with tabs": with_notes('a\t"b"', delimiter="\t"),
     "notes with backslashes": with_notes('5" by "7"', quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
     "notes with bare quotes": text(rows=[(*row, '5" nail') for row in ROWS], names=[*NAMES, "note"]),
@@ -114,6 +115,19 @@ TEXTS = {
     "padded title": "Export,,,\nBy:,Ann,,\n,,,\n" + text(),
     "title, no header": ("My ratings\n\n" + text(names=None), POSITIONS),
     "title, other names": ("Export\n" + text(names=["who", "what", "mark", "when"]), {"columns": "Who,what,3,WHEN"}),
+    "a header over two lines": by_csv([(*row, "x") for row in ROWS], [*NAMES, "a long\nname"]),
+    "a header as a comment": "# " + text(" "),
+    "a ruled line": text(rows=[["-----"] * 4, *ROWS]),
+    "a date and a time": text(rows=dated("%F,%R"), names=[*NAMES[:3], "Date", "Time"]),
+    "a time and a date": text(rows=dated("%T,%d %b %Y"), names=[*NAMES[:3], "time", "date"]),
+    "digits that lost a zero": (
+        text(rows=[(*r[:3], float(r[3])) for r in dated("%d%m%Y%H%M")]),
+        {"time_format": "%d%m%Y%H%M"},
+    ),
+    "day numbers among dates": (
+        text(rows=changed(3, lambda t: zoned(t) if t % 120 else 25_569 + t / 86_400)),
+        {"time_format": "days"},
+    ),
     "Excel's sep line": "sep=;\n" + text(";"),
     "two files joined": "\ufeff" + text(rows=ROWS[:99]) + "\ufeff" + text(rows=ROWS[99:]),
     "other names": text(names=["User-ID", "ISBN", "Book-Rating", "Date"]),
@@ -154,6 +168,12 @@ OTHERS = {
     "xlsx sheet": lambda: workbook(Old=[NAMES, ROWS[0]], New=[NAMES, *ROWS]) + "#New",
     "Parquet parts": lambda: parts(mixed_parquet, "parquet"),
     "Parquet pattern": lambda: parts(mixed_parquet, "parquet") + "/*.parquet",
+    "Parquet beside unfinished parts": lambda: (
+        written("x", "log/_temporary/1.parquet") and parts(mixed_parquet, "parquet") + "/**/*.parquet"
+    ),
+    "JSON Lines parts": lambda: parts(
+        lambda part, name, n: part.with_columns(**{f"extra{n}": n}).write_ndjson(name), "json"
+    ),
     "Parquet partitions": partitioned,
     "CSV parts": lambda: parts(lambda part, name, n: part.select(NAMES[:: 1 - n % 2 * 2]).write_csv(name), "csv"),
 }

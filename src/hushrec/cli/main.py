@@ -22,7 +22,13 @@ def program() -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(build_parser().parse_args(arguments))
+    known, others = (parser := build_parser()).parse_known_args(arguments)
+    if others:
+        hint = ". For several parts, give their folder, or put their pattern in quotes" * all(
+            map(os.path.isfile, others)
+        )
+        parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
+    options = vars(known)
     from hushrec.cli.commands import COMMANDS
     from hushrec.cli.printing import printable
 

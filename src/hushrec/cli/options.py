@@ -124,7 +124,11 @@ def add_reading(parser: ArgumentParser, *, has_log: bool = True) -> None:
             "--separator", metavar="S", help="tab, space, ::, |, ; or a comma, where a file with no header leaves doubt"
         )
         add("--decimal", metavar="MARK", help="a point or a comma, where a rating such as 1,234 leaves doubt")
-        add("--time-format", metavar="F", help="day-first or month-first; s, ms, us or ns; or one such as %%d/%%m/%%Y")
+        add(
+            "--time-format",
+            metavar="F",
+            help="day-first or month-first; s, ms, us, ns or days; or one such as %%d/%%m/%%Y",
+        )
     add("--encoding", default=defaults.ENCODING, help="of text with no byte-order mark (default: %(default)s)")
     add("--skip-bad-rows", action="store_true", help="leave out rows that cannot be read, and count them")
 

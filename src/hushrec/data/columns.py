@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from hushrec.data.names import ID_KEYS, ROLES, may_be_time, plain, usual_role
+from hushrec.data.names import ID_KEYS, OTHER_HALF, ROLES, may_be_time, plain, usual_role
 from hushrec.data.reading import Columns
 from hushrec.data.tables import Positions, Row, Sought, Table
 from hushrec.data.values import GAPS
@@ -18,6 +18,7 @@ from hushrec.errors import InputError
 _ONE_PERSONS_CURE = "For one person's own ratings, leave the user out, as in --columns item,rating or ,film,stars."
 _SKIP = ("", "_")
 _MOVIELENS_100K_FILES = r"(u\.data|u[1-5ab]\.(base|test))(\.gz)?"
+_NAME_OF_IDS = r"(?i:^(id|code)$|[_ ](id|no|nr)$|_code$)|[a-z](Id|ID|Code)$"
 _NUMBER = r"\s*[-+]?[\d.]+\s*"
 
 
@@ -33,7 +34,7 @@ class Layout(NamedTuple):
 
     def names(self, table: Table) -> dict[str, str]:
         """What each role's column is called, in the table's order. These are published too."""
-        roles = sorted(self.positions, key=self.positions.__getitem__)
+        roles = sorted(self.positions.keys() - {OTHER_HALF}, key=self.positions.__getitem__)
         return {role: role if self.by_position else table.names[self.positions[role]] for role in roles}
 
 
@@ -49,12 +50,23 @@ def entries_of(columns: Columns) -> tuple[list[str], bool]:
 
 def sought_in_log(columns: Columns, *, one_person: bool) -> Sought:
     entries, are_roles = entries_of(columns)
-    names = {plain(entry) for entry in entries[:2] if entry not in _SKIP and not entry.isdecimal()}
-    if names and not are_roles:
-        return Sought(lambda row: names <= set(map(plain, row)), is_log=sum(e not in _SKIP for e in entries) > 1)
+    given = {role: entry for role, entry in zip(ROLES, entries, strict=False) if entry not in _SKIP}
+    is_log = not one_person or len(given) > 1
+    if not are_roles and (names := {plain(entry) for entry in given.values() if not entry.isdecimal()}):
+        return Sought(lambda row: 2 * len(names & set(map(plain, row))) > len(names), is_log)  # one may be mistyped
+    if are_roles:
+        positions = {entry: position for position, entry in enumerate(entries) if entry in ROLES}
+    else:
+        positions = {role: int(entry) - 1 for role, entry in given.items()}
+
+    def could_be_row(row: Row) -> bool:
+        """It has the ids, and no word for a rating."""
+        if len(row) <= max(positions.values()) or not all(row[positions[k]].strip() for k in ID_KEYS if k in positions):
+            return False
+        return "rating" not in positions or not _is_word(row[positions["rating"]])
+
     needed = set(ID_KEYS[one_person:])
-    is_log = not one_person or sum(entry not in _SKIP for entry in entries) > 1
-    return Sought(lambda row: needed <= set(map(usual_role, row)), is_log, may_lack_header=columns is not None)
+    return Sought(lambda row: needed <= set(map(usual_role, row)), is_log, could_be_row if positions else None)
 
 
 def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *, one_person: bool = False) -> Layout:
@@ -71,10 +83,10 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     for role in ID_KEYS[one_person:]:
         if role not in layout.positions:
             raise InputError(f"{table.name} has no {role} column. {_cure(table)}{alone}")
-    if not layout.header and table.separator_in_doubt:
+    if table.separator_in_doubt and (not layout.header or sought_in_log(columns, one_person=False).could_be_row):
         raise InputError(
-            f"{table.name} has no header, and its first line holds more than one kind of separator. Say which divides"
-            " the columns, as in --separator tab, or add a header."
+            f"{table.name}: its first row holds more than one kind of separator. Say which divides the columns, as"
+            " in --separator tab."
         )
     if not layout.header and any(_is_word_above_numbers(table, p) for p in layout.positions.values()):
         own = _option([table.names[layout.positions[role]] if role in layout.positions else "" for role in ROLES])
@@ -86,14 +98,24 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
 
 def bare_list(table: Table) -> Layout:
     """One column of items, with or without a header."""
-    header = not table.is_grid or usual_role(table.names[0]) == "item" or _is_word_above_numbers(table, 0)
+    first = table.names[0]
+    header = not table.is_grid or usual_role(first) == "item" or bool(re.search(_NAME_OF_IDS, first))
+    if not header and _is_word_above_numbers(table, 0) and not re.search(r"\d", first):
+        raise InputError(
+            f"{table.name}, {table.first}: {first[:40]!r} could be a header or an id. Put `item` in its place, or"
+            " above it."
+        )
     return Layout({"item": 0}, header)
 
 
 def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
     found = [usual_role(name) for name in table.names]
     is_100k = table.separator == "\t" and re.fullmatch(_MOVIELENS_100K_FILES, PurePath(table.name).name)
-    if len(found) == len(ROLES) and (table.separator == "::" or is_100k) and not (any(found) and _is_word(table, 2)):
+    if (
+        len(found) == len(ROLES)
+        and (table.separator == "::" or is_100k)
+        and not (any(found) and _is_word(table.names[2]))
+    ):
         return Layout({role: ROLES.index(role) for role in roles}, header=False, by_position=True)
     if table.is_grid and not any(found):
         raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}{advice}")
@@ -108,6 +130,9 @@ def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
     times = [position for position, name in enumerate(table.names) if may_be_time(name)]
     if "timestamp" in roles and len(times) == 1:
         positions.setdefault("timestamp", times[0])
+    halves = {plain(name): p for p, name in enumerate(table.names) if plain(name) in ("date", "time")}
+    if len(halves) == 2 and positions.get("timestamp") in halves.values():
+        positions[OTHER_HALF] = max(halves.values())
     return Layout(positions, header=True)
 
 
@@ -162,7 +187,7 @@ def _by_position(table: Table, positions: Positions) -> Layout:
     _refuse_swap(table, positions)
     # An item may really be called `book`, so its cell alone does not make a header. No rating is a word.
     header = any(usual_role(table.names[position]) == role != "item" for role, position in positions.items())
-    header = header or ("rating" in positions and all(_is_word(table, p) for p in positions.values()))
+    header = header or ("rating" in positions and all(_is_word(table.names[p]) for p in positions.values()))
     if header:
         _refuse_doubtful_header(table, positions)
     return Layout(positions, header=header or not table.is_grid, by_position=True)
@@ -172,7 +197,7 @@ def _refuse_doubtful_header(table: Table, positions: Positions) -> None:
     """If line 1 could be somebody's row at these positions, it must not decide how everyone else's rows are read."""
     if not table.is_grid or "user" not in positions or max(positions.values()) >= len(table.names):
         return
-    words = (_is_word(table, positions[role]) for role in ROLES[2:] if role in positions)
+    words = (_is_word(table.names[positions[role]]) for role in ROLES[2:] if role in positions)
     if not (any(words) or any(_is_word_above_numbers(table, p) for p in range(len(table.names)))):
         raise InputError(
             f"{table.name}, {table.first} could be a header or a person's row. If it is a header, leave out --columns,"
@@ -180,10 +205,9 @@ def _refuse_doubtful_header(table: Table, positions: Positions) -> None:
         )
 
 
-def _is_word(table: Table, position: int) -> bool:
-    """Whether that cell of the first row is neither a number, a date nor empty."""
-    cell = table.names[position]
-    return cell.lower() not in GAPS and bool(re.match(r"[^\W\d](?!.*\d{4})", cell))
+def _is_word(cell: str) -> bool:
+    """Whether it is neither a number, a date nor empty."""
+    return cell.strip().lower() not in GAPS and bool(re.match(r"\s*[^\W\d](?!.*\d{4})", cell))
 
 
 def _is_word_above_numbers(table: Table, position: int) -> bool:
@@ -217,17 +241,21 @@ def shown(table: Table) -> str:
 
 def _advice(table: Table) -> str:
     """Options that can be pasted, one for each way to read the table."""
-    if table.is_grid and not all(_is_word(table, p) for p, name in enumerate(table.names) if name):
-        more = ROLES[2 : len(table.names)]
+    if table.is_grid and len(table.names) == 1 and re.search(r"[,;\t]", table.names[0]):
+        return "All of a row is in one cell. Split it into columns, or give the file that it was made from."
+    if table.is_grid and not all(_is_word(name) for name in table.names if name):
+        left, entries = list(ROLES), []
+        for cell in table.names[:12]:
+            entries.append(left.pop(0) if left and cell and (len(left) > 2 or not _is_word(cell)) else "_")
+        swapped = [{"user": "item", "item": "user"}.get(entry, entry) for entry in entries]
         return (
-            f"Add {_option(['user', 'item', *more])} if the first column is the person, or"
-            f" {_option(['item', 'user', *more])} if the second is, as in Amazon's files. The list says what each"
+            f"Add {_option(entries)} if the first column is the person, or"
+            f" {_option(swapped)} if the second is, as in Amazon's files. The list says what each"
             " column is, with _ for one to leave out."
         )
     found = {role: [name for name in table.names if usual_role(name) == role] for role in ROLES}
-    others = iter([name for name in table.names if name and not usual_role(name)])
-    for role in ID_KEYS:
-        found[role] = found[role] or [next(others, role.upper())]
+    for role in ID_KEYS:  # a guess would be pasted, and budget spent on it
+        found[role] = found[role] or [f"{role.upper()}_COLUMN"]
     varied = next((role for role in ROLES if len(found[role]) > 1), "user")
     ways = [[name if role == varied else next(iter(found[role]), "") for role in ROLES] for name in found[varied][:4]]
     return (
@@ -237,4 +265,4 @@ def _advice(table: Table) -> str:
 
 
 def _option(entries: Sequence[str]) -> str:
-    return f"--columns {shlex.quote(','.join(entry[:80] for entry in entries).rstrip(','))}"
+    return f"--columns {shlex.quote(','.join(entry[:80] for entry in entries).rstrip(',').removesuffix(',_'))}"

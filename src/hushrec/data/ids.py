@@ -18,7 +18,7 @@ from hushrec.threads import in_order, thread_count
 MOST_ID_BYTES = 1024
 _EXPONENT = r"\d(\.\d+)?[eE]\+\d{1,3}"
 _MOST_IN_EXPONENT = 10**11  # from here a spreadsheet shows a number with an exponent, and saves it so, rounded
-_MAY_CHANGE = rf"^[\s\x{{feff}}]|\s$|[.,]0$|^{_EXPONENT}$"
+_MAY_CHANGE = rf"^[\s\x{{feff}}]|\s$|\.0$|^{_EXPONENT}$"
 _EXACT_BITS = {"Float64": 53, "Float32": 24, "Float16": 11}
 _LEAST_IN_SHARE = 2**21
 _ROWS_IN_WAITING = 2**24
@@ -39,7 +39,7 @@ class Coded(NamedTuple):
 def clean_id(text: str) -> str:
     """Without spaces around it; and 7 for the 7.0 or 7e+00 that a program makes of a whole number."""
     text = text.lstrip("\ufeff").strip()
-    if re.fullmatch(r"-?(0|[1-9][0-9]*)[.,]0", text):
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)\.0", text):
         return text[:-2]
     if re.fullmatch(_EXPONENT, text, re.ASCII) and (number := Decimal(text)) < _MOST_IN_EXPONENT and not number % 1:
         return str(int(number))
@@ -51,7 +51,7 @@ def clean_ids(ids: pl.Series) -> pl.Series:
     return ids.clone().scatter(places, [clean_id(text) for text in ids.gather(places)]) if len(places) else ids
 
 
-def id_cells(column: pl.Series, origin: Origin, role: str) -> tuple[pl.Series, list[Fault]]:
+def id_cells(column: pl.Series, origin: Origin, role: str, *, has_commas: bool) -> tuple[pl.Series, list[Fault]]:
     """The cells as whole numbers or text, and the faults that can be seen before they are numbered."""
     cells, faults = column.fill_nan(None) if column.dtype.is_float() else column, []
     if cells.has_nulls():
@@ -67,6 +67,8 @@ def id_cells(column: pl.Series, origin: Origin, role: str) -> tuple[pl.Series, l
     if cells.dtype.is_integer():
         return cells, faults
     cells = as_text(cells, origin, f"{role} ids")
+    if has_commas and cells.str.ends_with(",0").any():
+        cells = cells.str.replace(r"^(-?(0|[1-9][0-9]*)),0$", "$1")
     if (cells.str.len_bytes() > MOST_ID_BYTES).any():
         bad = cells.str.strip_chars().str.len_bytes() > MOST_ID_BYTES
         faults.append(Fault(bad, cells, f"the {role} id must have 1 to {MOST_ID_BYTES:,} bytes, not {{}}"))
@@ -112,7 +114,10 @@ class Coder:
             ids, numbers = _coded(cleaned)
             codes = numbers[codes]
         rounded = f"the {self._role} id {{}} is a number that has lost its last digits; export the column as text"
-        problems = {f"the {self._role} id is missing": ids == "", rounded: ids.str.contains(f"^{_EXPONENT}$")}
+        problems = {
+            f"the {self._role} id is missing": ids.is_in(["", "\\N"]),
+            rounded: ids.str.contains(f"^{_EXPONENT}$"),
+        }
         faults = [Fault(bad.gather(codes), ids.gather(codes), text) for text, bad in problems.items() if bad.any()]
         return Coded(ids, codes), faults
 

@@ -15,7 +15,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.columns import find_layout, sought_in_log
 from hushrec.data.formats.frames import listed
 from hushrec.data.histories import Histories
-from hushrec.data.names import ROLES
+from hushrec.data.names import ID_KEYS, ROLES, usual_role
 from hushrec.data.opening import open_table
 from hushrec.data.origins import BadRows, Origin
 from hushrec.data.paths import Source, is_path
@@ -140,21 +140,26 @@ def read(data: Source, **reading: Unpack[ReadingOptions]) -> Log:
     return read_log(data, Reading(**reading))
 
 
-def read_log(data: Source, reading: Reading) -> Log:
+def read_log(data: Source, reading: Reading, *, is_second: bool = False) -> Log:
+    """A command's second log may have the first's `columns`, or the usual ones."""
     if isinstance(data, Log):
-        return _as_read(data, reading)
-    log = _read(data, reading, ROLES, one_person=False)
+        return _as_read(data, reading.without_columns() if is_second else reading)
+    log = _read(data, reading, ROLES, one_person=False, is_second=is_second)
     if not len(log):
         raise InputError(f"{log.origin.name} has a header but no rows.")
     return log
 
 
-def read_history(data: Source, reading: Reading = USUAL, roles: Sequence[str] = ROLES) -> Log:
+def read_history(
+    data: Source, reading: Reading = USUAL, roles: Sequence[str] = ROLES, *, is_second: bool = False
+) -> Log:
     """Like `read`, but it may be empty, or be one person's: a list of items, or a dict from item to rating."""
     if isinstance(data, Log):
-        return _as_read(data, reading)
+        return _as_read(data, reading.without_columns() if is_second else reading)
     table = listed(data)
-    return _read(table, reading if table is data else reading.without_columns(), roles, one_person=True)
+    return _read(
+        table, reading if table is data else reading.without_columns(), roles, one_person=True, is_second=is_second
+    )
 
 
 def _as_read(log: Log, reading: Reading) -> Log:
@@ -165,15 +170,20 @@ def _as_read(log: Log, reading: Reading) -> Log:
     return replace(log, raw_times=log.raw_times._replace(time_format=reading.time_format))
 
 
-def _read(data: Source, reading: Reading, roles: Sequence[str], *, one_person: bool) -> Log:
+def _read(data: Source, reading: Reading, roles: Sequence[str], *, one_person: bool, is_second: bool) -> Log:
     table = open_table(data, reading, sought_in_log(reading.columns, one_person=one_person))
-    layout = find_layout(table, reading.columns, roles, one_person=one_person)
+    try:
+        layout = find_layout(table, reading.columns, roles, one_person=one_person)
+    except InputError:
+        if not (is_second and set(ID_KEYS) <= set(map(usual_role, table.names))):
+            raise
+        layout = find_layout(table, None, roles, one_person=one_person)
     if not one_person or (is_path(data) and "user" in layout.positions):
         taken = ", ".join(f"{role} is {layout.label(table, role)}" for role in layout.positions)
         start = f", from {table.first}" * (table.first.split()[-1] != "1")
         _notes.info("%s%s: %s.", table.name, start, taken)
     unknown = [name for p, name in enumerate(table.names) if not (p in layout.positions.values() or name == "title")]
-    unknown = unknown[:12] if reading.columns is None and layout.header else []
+    unknown = [name for name in unknown if name][:12] if reading.columns is None and layout.header else []
     if "rating" in roles and "rating" not in layout.positions and unknown:
         _notes.warning(
             "%s has no rating column, so each row is a like. If one of %s is, name it with --columns.",

@@ -4,6 +4,7 @@ import re
 
 ROLES = ("user", "item", "rating", "timestamp")
 ID_KEYS = ROLES[:2]
+OTHER_HALF = "the rest of the time"  # where the date and the time of day have a column each
 TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
 ROW_NUMBERS = ("", "unnamed0")  # the plain names under which pandas saves and reads back its index
 _USUAL_NAMES = {
@@ -26,6 +27,13 @@ def plain(name: str) -> str:
 def usual_role(name: str) -> str | None:
     match = _ROLE.fullmatch(plain(name))
     return match and match.lastgroup
+
+
+def is_surely_id(name: str) -> bool:
+    """Whether it names a column of ids, and is not also a word that an id might hold, as `book` is."""
+    return bool(
+        re.fullmatch("id|user|item|isbn|asin|sku", plain(name)) or (usual_role(name) and plain(name).endswith("id"))
+    )
 
 
 def may_be_time(name: str) -> bool:

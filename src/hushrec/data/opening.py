@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
+from hushrec.data.formats.delimited import open_delimited
 from hushrec.data.formats.frames import open_frame
+from hushrec.data.formats.jsonlines import JsonLines, open_json_lines
+from hushrec.data.formats.parquet import open_parquet
 from hushrec.data.formats.streams import blocks_of, chunks_of, gunzipped
-from hushrec.data.names import plain
+from hushrec.data.names import ROLES, plain, usual_role
 from hushrec.data.paths import STANDARD_INPUT, Source, is_path, parts_at, split_sheet
 from hushrec.data.reading import Reading
 from hushrec.data.tables import Parse, Positions, Sought, Table
@@ -21,6 +25,7 @@ _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an old Excel workbook, or one with a password. Save it as xlsx or CSV",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, and not by gzip. Unpack it",
     rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"': "one JSON array. Write JSON Lines, with an object to a line",
+    rb"\s*\{u?'": "Python's text, and not JSON. Write it with `json.dumps`, an object to a line",
     rb"SQLite format 3": "a database. Export its table as CSV or Parquet",
     rb'(?s).{4}\0\0\0\0\{"': "a model, and not a table. Check the order of the arguments",
 }
@@ -35,14 +40,22 @@ def open_table(source: Source, reading: Reading, sought: Sought) -> Table:
         if table is None:
             once = " It can be read once, and so stand for one file." * (path == STANDARD_INPUT)
             raise InputError(f"{_name(path)} is empty.{once}")
-        return table
+        return open_json_lines(table.name, [table]) if isinstance(table, JsonLines) else table
     tables = filter(None, (_open_file(part, sheet, reading, sought, is_part=True) for part in parts))
     if (first := next(tables, None)) is None:
         raise InputError(f"There is no file with anything in it at {path}. Check the path.")
 
+    def alike(other: Table | JsonLines) -> Any:
+        if type(other) is not type(first):
+            raise _not_parts(first.name, other.name)
+        return other
+
+    if isinstance(first, JsonLines):
+        return open_json_lines(path, chain([first], map(alike, tables)))
+
     def batches(positions: Positions, header: bool) -> Iterator[Parse]:
         yield from first.batches(positions, header)
-        for table in tables:
+        for table in map(alike, tables):
             yield from table.batches(_matched(first, table, positions, header), header)
 
     return replace(first, name=path, batches=batches)
@@ -51,14 +64,20 @@ def open_table(source: Source, reading: Reading, sought: Sought) -> Table:
 def _matched(first: Table, other: Table, positions: Positions, header: bool) -> Positions:
     """Where another part has the same columns. It may have them in another order."""
     ours, theirs = ([plain(name) for name in table.names] for table in (first, other))
-    if not header and other.is_grid and (len(ours), first.separator) == (len(theirs), other.separator):
+    if first.separator != other.separator:
+        raise _not_parts(first.name, other.name)
+    if not header and other.is_grid and len(ours) == len(theirs) and "user" not in map(usual_role, theirs):
         return positions
     if header and ours == theirs:
         return positions
     if header and sorted(ours) == sorted(theirs) and all(ours.count(ours[p]) == 1 for p in positions.values()):
         return {key: theirs.index(ours[position]) for key, position in positions.items()}
-    raise InputError(
-        f"{other.name} does not have the columns of {first.name}, so they are not parts of one table. Choose the"
+    raise _not_parts(first.name, other.name)
+
+
+def _not_parts(first: str, other: str) -> InputError:
+    return InputError(
+        f"{other} does not have the form and columns of {first}, so they are not parts of one table. Choose the"
         " parts by a pattern in quotes, such as 'folder/part-*.parquet'."
     )
 
@@ -67,8 +86,10 @@ def _name(path: str) -> str:
     return "standard input" if path == STANDARD_INPUT else path
 
 
-def _open_file(path: str, sheet: str | None, reading: Reading, sought: Sought, *, is_part: bool) -> Table | None:
-    """Its first bytes tell its kind. None if it is empty. Each reader is imported when it is needed."""
+def _open_file(
+    path: str, sheet: str | None, reading: Reading, sought: Sought, *, is_part: bool
+) -> Table | JsonLines | None:
+    """Its first bytes tell its kind. None if it is empty."""
     if path == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("`-` is standard input, and nothing is piped to it. Pipe a file, or give its name.")
     chunks = chunks_of(path, name := _name(path))
@@ -77,10 +98,11 @@ def _open_file(path: str, sheet: str | None, reading: Reading, sought: Sought, *
         start = next(chunks, b"")
     chunks = chain([start], chunks)
     if start.startswith(b"PAR1"):
-        from hushrec.data.formats.parquet import open_parquet
-
         is_on_disk = path != STANDARD_INPUT and os.path.isfile(path) and not is_packed
         return open_parquet(name, Path(path).absolute() if is_on_disk else b"".join(chunks), is_part=is_part)
+    for folder in Path(path).parts[:-1] if is_part else ():
+        if "=" in folder and usual_role(folder.partition("=")[0]) in ROLES[:3]:
+            raise InputError(f"{name} has a column in the folder's name {folder!r}, which only Parquet parts may have.")
     if start.startswith(b"PK\3\4"):
         from hushrec.data.formats.workbooks import open_workbook
 
@@ -93,9 +115,5 @@ def _open_file(path: str, sheet: str | None, reading: Reading, sought: Sought, *
     if (first := next(filter(None, (block.from_first_text() for block in blocks)), None)) is None:
         return None
     if _JSON_LINES.match(first.content) or re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", path):
-        from hushrec.data.formats.jsonlines import open_json_lines
-
-        return open_json_lines(name, chain([first], blocks))
-    from hushrec.data.formats.delimited import open_delimited
-
+        return JsonLines(name, chain([first], blocks))
     return open_delimited(name, first, blocks, sought, reading.mark)

@@ -33,16 +33,20 @@ def parts_at(path: str) -> list[str]:
     elif os.path.lexists(path) or not re.search(r"[*?[]", path):
         return [path]
     else:
-        matches = glob.glob(path, recursive=True)
-        found = [f for match in matches if _is_data(match) for f in _files_under(match)]
+        typed = set(Path(path).parts)
+        matches = [m for m in glob.glob(path, recursive=True) if all(map(_is_data, set(Path(m).parts) - typed))]
+        found = [file for match in matches for file in _files_under(match)]
+    for folder in {folder for file in found for folder in Path(file).parents}:
+        if (folder / "_delta_log").is_dir():
+            raise InputError(
+                f"{folder} is a Delta table, whose files hold deleted rows too. Export it as plain Parquet."
+            )
     return sorted(set(found), key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), name), name))
 
 
 def _files_under(path: str) -> list[str]:
     if not os.path.isdir(path):
         return [path]
-    if os.path.isdir(os.path.join(path, "_delta_log")):
-        raise InputError(f"{path} is a Delta table, whose files also hold deleted rows. Export it as plain Parquet.")
     try:
         names = os.listdir(path)
     except OSError as error:
@@ -50,5 +54,5 @@ def _files_under(path: str) -> list[str]:
     return [file for name in names if _is_data(name) for file in _files_under(os.path.join(path, name))]
 
 
-def _is_data(path: str) -> bool:
-    return not Path(path).name.startswith(_BOOKKEEPING)
+def _is_data(name: str) -> bool:
+    return not name.startswith(_BOOKKEEPING)

@@ -12,6 +12,7 @@ Columns = str | Sequence[str | int] | Mapping[str, str | int] | None
 # In the order in which they are preferred.
 SEPARATORS = {"tab": "\t", "::": "::", ",": ",", ";": ";", "|": "|", "space": " "}
 TIME_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+SHEET_DAYS = "days"
 DATE_ORDERS = ("day-first", "month-first")
 
 
@@ -51,9 +52,9 @@ class Reading:
             raise InputError(f"--separator takes one of {' '.join(SEPARATORS)} and not {self.separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes . or , and not {self.decimal!r}.")
-        if self.time_format not in (None, *DATE_ORDERS, *TIME_UNITS) and "%" not in str(self.time_format):
+        if self.time_format not in (None, *DATE_ORDERS, *TIME_UNITS, SHEET_DAYS) and "%" not in str(self.time_format):
             raise InputError(
-                f"--time-format takes {', '.join([*DATE_ORDERS, *TIME_UNITS])}, or a pattern such as"
+                f"--time-format takes {', '.join([*DATE_ORDERS, *TIME_UNITS, SHEET_DAYS])}, or a pattern such as"
                 f" '%d/%m/%Y %H:%M', and not {self.time_format!r}."
             )
 

@@ -8,12 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.ids import Coded, Coder, id_cells
-from hushrec.data.names import ID_KEYS
+from hushrec.data.names import ID_KEYS, OTHER_HALF
 from hushrec.data.origins import BadRows, Fault, Origin, Stretch
 from hushrec.data.reading import Reading
 from hushrec.data.tables import Batch, Parse, Positions, Table, check_height
-from hushrec.data.times import parse_times
-from hushrec.data.values import joined, parse_ratings
+from hushrec.data.times import parse_times, with_clock
+from hushrec.data.values import as_text, joined, parse_ratings, with_points
 from hushrec.progress import Progress
 from hushrec.threads import in_order
 
@@ -29,9 +29,12 @@ class Rows(NamedTuple):
 
 
 def read_rows(table: Table, positions: Positions, reading: Reading, *, header: bool) -> Rows:
-    """Rows that are empty or that repeat the header are passed over. Bad ones are refused, or skipped and counted."""
+    """Rows that are empty or that repeat the header are passed over. Bad ones are refused, or skipped and counted.
+
+    `positions` has each column under its role, or as `title`; one of attributes or features, under its own number.
+    """
     coders = {key: Coder(key, as_text=table.is_grid) for key in positions if key in ID_KEYS}
-    others = {key: list[pl.Series]() for key in positions if key not in coders}
+    others = {key: list[pl.Series]() for key in positions if key not in (*coders, OTHER_HALF)}
     stretches, count, bad = list[Stretch](), 0, BadRows(reading.skip_bad_rows)
     progress = Progress(f"Reading {table.name}: block")
     names = {key: table.names[position] for key, position in positions.items()}
@@ -60,12 +63,19 @@ def _cleaned(table: Table, header: dict[str, str] | None, reading: Reading, pars
     batch = parse(bad := BadRows(reading.skip_bad_rows))
     batch = batch.where(_in_use(batch.cells, header))
     cells, origin, faults = dict(batch.cells), Origin(batch.stretch.name, [batch.stretch]), list[Fault]()
+    has_commas = reading.decimal == "," or (table.separator == ";" and reading.decimal is None)
     for key in (key for key in ID_KEYS if key in cells):
-        cells[key], own = id_cells(cells[key], origin, key)
+        cells[key], own = id_cells(cells[key], origin, key, has_commas=has_commas)
         faults += own
     if "rating" in cells:
-        ratings, own = parse_ratings(cells["rating"], origin, reading.decimal, commas_are_usual=table.separator == ";")
+        ratings, own = parse_ratings(cells["rating"], origin, reading.decimal, has_commas=has_commas)
         cells["rating"], faults = pl.Series(ratings), faults + own
+    if OTHER_HALF in cells:
+        cells["timestamp"] = with_clock(
+            *(as_text(c, origin, "times") for c in (cells["timestamp"], cells.pop(OTHER_HALF)))
+        )
+    if has_commas:
+        cells |= {key: with_points(column) for key, column in cells.items() if key.isdecimal()}
     if "timestamp" in cells and bad.skip:
         # Always, and not only where times matter: one person's repeats must not decide if another's row is skipped.
         faults += [f for f in parse_times(cells["timestamp"], origin, reading.time_format)[1] if f.cure is None]
@@ -78,7 +88,9 @@ def _in_use(cells: dict[str, pl.Series], header: dict[str, str] | None) -> NDArr
     if first.dtype == pl.String:
         cell, name = pl.first(), header[key] if header else ""
         starts_so = cell.str.starts_with(name) | (cell == f"\ufeff{name}") if name else False
-        suspects = first.to_frame().select((cell < "!").fill_null(True) | starts_so).to_series()
+        suspects = (
+            first.to_frame().select((cell < "!").fill_null(True) | cell.str.starts_with("---") | starts_so).to_series()
+        )
     else:
         suspects = first.is_null()
     if not suspects.any():
@@ -88,7 +100,7 @@ def _in_use(cells: dict[str, pl.Series], header: dict[str, str] | None) -> NDArr
         if (column := column.gather(rows)).dtype != pl.String:
             is_header &= False
         else:
-            column = column.str.strip_chars(_SPACES).replace("", None)
+            column = column.str.strip_chars(_SPACES).str.replace("^---+$", "").replace("", None)  # a ruled line
             is_header &= (column.fill_null("") == (header[key] if header else "")).to_numpy()
         is_empty &= column.is_null().to_numpy()
     in_use = np.ones(len(first), np.bool_)

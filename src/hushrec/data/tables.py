@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hushrec.data.names import is_surely_id, usual_role
 from hushrec.data.origins import BadRows, Stretch
 from hushrec.errors import InputError
 
@@ -59,31 +60,37 @@ class Table:
 
 
 class Sought(NamedTuple):
-    """How a reader knows its header. A log needs two columns, and if it `may_lack_header`, its first row is
-    somebody's.
+    """How a reader knows its header. One that `is_log` needs two columns. If it takes them by position there may be
+    no header, and then what `could_be_row` is never a title.
     """
 
     is_header: Callable[[Row], bool]
     is_log: bool = False
-    may_lack_header: bool = False
+    could_be_row: Callable[[Row], bool] | None = None
 
     def header_in(self, rows: Iterable[Row]) -> int | None:
         """The first row that names the columns, if what is above it can only be a title."""
         most_above = 0
         for number, row in enumerate(rows):
             if filled(row) > 1 and self.is_header(row):
-                return number if most_above < (2 if self.may_lack_header else filled(row)) else None
+                return number if most_above < filled(row) else None
+            if self.could_be_row is not None and self.could_be_row(row):
+                break
             most_above = max(most_above, filled(row))
         return None
 
     def start_in(self, rows: Sequence[Row]) -> int:
         """The first row of a table that has no known header of several columns."""
+        if self.is_log and self.could_be_row is None:
+            partly_known = Sought(lambda row: any(map(usual_role, row))).header_in(rows)
+            if partly_known is not None:
+                return partly_known
         if self.is_log:
             return next((number for number, row in enumerate(rows) if filled(row) > 1), _first_filled(rows))
         for number, row in enumerate(islice(rows, 5)):
             text = " ".join(row).strip()
-            if filled(row) == 1 and text.lower().endswith(("id", "item", "isbn", "asin", "sku")):
-                return number if self.is_header([text]) else _first_filled(rows)
+            if filled(row) == 1 and is_surely_id(text):
+                return number
             if text and " " not in text:  # ids seldom have spaces, and titles seldom lack them
                 break
         return _first_filled(rows)

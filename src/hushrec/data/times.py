@@ -1,5 +1,6 @@
 """What a cell means as a time: seconds since 1970, or just a number. No cell's meaning depends on another row."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.origins import Fault, Origin, refuse
-from hushrec.data.reading import DATE_ORDERS, TIME_UNITS
+from hushrec.data.reading import DATE_ORDERS, SHEET_DAYS, TIME_UNITS
 from hushrec.data.values import as_text, readings, without_gaps
 from hushrec.errors import InputError
 
 Seconds = NDArray[np.float64]
 
 _LIKELY = (3e8, 5e9)  # 1979 to 2128. No number is such a date in two units.
+_SHEET_DAY_OF_1970 = 25_569
+_YEAR_1000 = -3.06e10
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d")
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.*?)"
@@ -54,11 +57,27 @@ def parse_times(column: pl.Series, origin: Origin, time_format: str | None = Non
     if mixed is not None:
         cure = f"Give the unit with --time-format {', '.join(TIME_UNITS)}"
         faults.append(Fault(pl.Series(mixed), column, "the time {} is not a date in the unit of the others", cure))
-    return seconds if dates is None else np.where(dates.is_null(), seconds, dates), faults
+    if dates is None:
+        return seconds, faults
+    if time_format not in (*TIME_UNITS, SHEET_DAYS) and (dates > _LIKELY[0]).any():
+        cure = f"Add --time-format {SHEET_DAYS} for a sheet's day numbers, %Y%m%d for digits, or s for seconds"
+        is_small = (numbers > 0) & (numbers < _LIKELY[0])
+        faults.append(Fault(is_small, column, "the time {} is a small number among dates", cure))
+    return np.where(dates.is_null(), seconds, dates), faults
+
+
+def with_clock(first: pl.Series, second: pl.Series) -> pl.Series:
+    """A date and a time of day, in either order, as one. Where neither is a time of day, it is the first."""
+    cells, clock = pl.DataFrame({"a": first, "b": second}), r"^\s*\d\d?:\d\d"
+    a, b = pl.col("a").str.strip_chars(), pl.col("b").str.strip_chars()
+    both = pl.when(b.str.contains(clock)).then(a + " " + b).when(a.str.contains(clock)).then(b + " " + a)
+    return cells.select(both.otherwise(a)).to_series()
 
 
 def in_seconds(numbers: Seconds, unit: str | None = None) -> tuple[Seconds, NDArray[np.bool_] | None]:
     """A number's size tells its unit. Also which numbers, if any, that would put out of order among the rest."""
+    if unit == SHEET_DAYS:
+        return (numbers - _SHEET_DAY_OF_1970) * 86_400, None
     if unit in TIME_UNITS:
         return numbers / TIME_UNITS[unit], None
     if numbers.max(initial=0) < _LIKELY[0] * 1e3:
@@ -72,9 +91,14 @@ def in_seconds(numbers: Seconds, unit: str | None = None) -> tuple[Seconds, NDAr
 
 def _from_text(text: pl.Series, pattern: str | None, order: str | None) -> tuple[pl.Series, pl.Series, list[Fault]]:
     """Each cell as a number or else as a date. Each form is tried on the cells that are left, the quickest first."""
-    numbers = text.cast(pl.Float64, strict=False)
-    dates = text.clear(len(text)).cast(pl.Float64) if pattern is None else _by_pattern(text, pattern)
-    numbers = numbers.set(dates.is_not_null(), None)
+    numbers, dates = text.cast(pl.Float64, strict=False), text.clear(len(text)).cast(pl.Float64)
+    if pattern is not None:
+        # A date of digits alone may have passed through a number, and any number is then meant as such a date.
+        width = len(sample) if (sample := datetime(2000, 1, 1).strftime(pattern)).isdecimal() else 0
+        digits = text.str.strip_suffix(".0").str.zfill(width)
+        dates = _by_pattern(digits if width else text, pattern)
+        dates = dates.set((dates < _YEAR_1000).fill_null(False), None)  # %Y takes 24 for the year 24
+        numbers = numbers.set(dates.is_not_null() | bool(width), None)
 
     def left() -> pl.Series:
         return (text.is_not_null() & numbers.is_null() & dates.is_null()).arg_true()
@@ -87,18 +111,18 @@ def _from_text(text: pl.Series, pattern: str | None, order: str | None) -> tuple
     in_doubt = pl.repeat(False, len(text), eager=True)
     if len(rows := left()):
         seconds, either = _as_written(cells := text.gather(rows), order)
-        point, comma = readings(cells)
+        point, comma = readings(cells.set(cells.cast(pl.Float64, strict=False).is_not_null(), None))
         dates, numbers = dates.scatter(rows, seconds), numbers.scatter(rows, comma.fill_null(point))
         in_doubt = in_doubt.scatter(rows, either & (order is None) & (pattern is None))
     bad = text.is_not_null() & numbers.is_null() & dates.is_null() & ~in_doubt
-    fits = "" if pattern is None and order is None else f" that fits --time-format {pattern or order!r},"
+    fits = f"that fits --time-format {pattern or order!r}" if pattern or order else "such as 2024-03-31 14:05:00"
     cure = "Add --time-format day-first or --time-format month-first"
     return (
         numbers,
         dates,
         [
             Fault(in_doubt, text, "the date {} could have its day or its month first", cure),
-            Fault(bad, text, f"the time must be a number or a date{fits} such as 2024-03-31 14:05:00, not {{}}"),
+            Fault(bad, text, f"the time must be a number or a date {fits}, not {{}}"),
         ],
     )
 

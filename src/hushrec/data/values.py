@@ -10,7 +10,7 @@ from hushrec.data.origins import Fault, Origin
 from hushrec.errors import InputError
 
 # What R, databases and pandas write for a gap.
-GAPS = ("", "na", "n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+GAPS = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 _GAP_IN_DIGITS = r" '\x{a0}\x{202f}\x{2019}"
 
 
@@ -52,22 +52,30 @@ def readings(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return both["point"], both["comma"]
 
 
+def with_points(column: pl.Series) -> pl.Series:
+    """Cells that are numbers with decimal commas, or lists of them, get points."""
+    if column.dtype != pl.String:
+        return column
+    number = r"\s*[-+]?\d+(,\d+)?([eE][-+]?\d+)?\s*"
+    is_numbers = column.str.contains(rf"^{number}(\|{number})*$").fill_null(False)
+    return column.str.replace_all(",", ".", literal=True).zip_with(is_numbers, column)
+
+
 def parse_ratings(
-    column: pl.Series, origin: Origin, decimal: str | None, *, commas_are_usual: bool
+    column: pl.Series, origin: Origin, decimal: str | None, *, has_commas: bool
 ) -> tuple[NDArray[np.float32], list[Fault]]:
     """An empty cell is an item that was met but not rated, and becomes NaN.
 
-    Only `decimal` can say what 1,234 is; and what 1.234 is, in a kind of file in which decimal `commas_are_usual`.
+    Only `decimal` can say what 1,234 is; and what 1.234 is, in a file that presumably `has_commas` for decimals.
     """
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         column = as_text(column, origin, "ratings")
     ratings, faults = column.cast(pl.Float32, strict=False), []
-    points_may_group = decimal == "," or (commas_are_usual and decimal is None)
-    if column.dtype == pl.String and (points_may_group or ratings.null_count() > column.null_count()):
+    if column.dtype == pl.String and (has_commas or ratings.null_count() > column.null_count()):
         distinct = column.drop_nulls().unique()
         places = column.cast(pl.Enum(distinct)).to_physical()
         point, comma = readings(text := without_gaps(distinct))
-        in_doubt = (point != comma) & (text.str.contains(",") | points_may_group)
+        in_doubt = (point != comma) & (text.str.contains(",") | has_commas)
         if decimal is None and in_doubt.any():
             cure = "Say which mark is the decimal one, with --decimal . or --decimal ,"
             faults.append(Fault(in_doubt.gather(places), column, "the rating {} could be thousands or not", cure))

@@ -148,9 +148,11 @@ class Model:
         """For each row of `pairs`, in its order: user, item, prediction. Top-N models give their ranking scores."""
         self.refuse_generator()
         log = read_history(history, how := Reading(**reading))
-        asked = read_history(pairs, how.without_columns() if isinstance(pairs, Log) else how, roles=("user", "item"))
+        asked = read_history(pairs, how, roles=("user", "item"), is_second=True)
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
-            raise InputError(f"{log.origin.name} has no rating column, and predictions start from people's ratings.")
+            raise InputError(
+                f"{log.origin.name} has no rating column, or --columns leaves it out. Predictions need it."
+            )
         if not self.scorer.predicts_ratings:
             _notes.warning(
                 "This %s model gives scores for ranking, not ratings. --model mf does, and als, knn, perturbed"

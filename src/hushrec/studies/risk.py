@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from hushrec import defaults
-from hushrec.data.log import Log, read_log
+from hushrec.data.log import read_log
 from hushrec.data.output import check_writable, replacing
 from hushrec.data.paths import Place, Source, is_path
 from hushrec.data.people import read_attributes
 from hushrec.data.reading import Reading, ReadingOptions
-from hushrec.errors import InputError
 from hushrec.privacy.accounting import Cost, check_epsilon
 from hushrec.recipe import Recipe
 from hushrec.reports.sections import as_text
@@ -75,7 +74,7 @@ def risk(
     if output is not None:
         check_writable(output, filter(is_path, (data, people, against, items)))
     log = recipe.read(data) if verdict else read_log(data, recipe.reading)
-    release = log if against is None else _read_release(against, recipe.reading)
+    release = log if against is None else read_log(against, recipe.reading, is_second=True)
     check_same_items(log, release)
     attributes = None if people is None else read_attributes(people, recipe.reading, log.person_header)
     groups, linkage = smallest_groups(log, attributes, costs), link(log, release, recipe.unrated)
@@ -94,16 +93,3 @@ def risk(
         with replacing(output) as file:
             file.write(risk_report.report(result, log.origin.name, release.origin.name).encode())
     return result
-
-
-def _read_release(against: Source, reading: Reading) -> Log:
-    """It may have the log's layout, or the usual one that a tool writes."""
-    try:
-        return read_log(against, reading.without_columns() if isinstance(against, Log) else reading)
-    except InputError as error:
-        if reading.columns is None:
-            raise
-        try:
-            return read_log(against, reading.without_columns())
-        except InputError:
-            raise error from None

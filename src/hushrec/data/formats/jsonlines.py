@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import cast
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -20,14 +20,20 @@ from hushrec.data.tables import Batch, Parse, Positions, Table, check_width
 from hushrec.errors import InputError
 
 _FAILURES = (msgspec.MsgspecError, RecursionError)
-_NESTED = r'^\[(\]|["\d\[{-].*\])$|^\{(\}$|")'
+_NESTED = r'^\[(\]|(["\d\[{-]|true\b|false\b|null\b).*\])$|^\{(\}$|")'
 
 
-def open_json_lines(name: str, blocks: Iterator[Block]) -> Table:
+class JsonLines(NamedTuple):
+    name: str
+    blocks: Iterator[Block]
+
+
+def open_json_lines(name: str, parts: Iterable[JsonLines]) -> Table:
     """Writers leave out the keys of empty values, so the columns are the keys of all lines, and not of the first."""
-    blocks, seen, names = map(_without_nan, blocks), [], dict[str, None]()
-    for block in blocks:
-        seen.append(block)
+    blocks = ((part.name, _without_nan(block)) for part in parts for block in part.blocks)
+    seen, names = [], dict[str, None]()
+    for part, block in blocks:
+        seen.append((part, block))
         names |= _new_keys(block, list(names))
         check_width(name, len(names))
         if set(ROLES) <= set(map(usual_role, names)):
@@ -37,7 +43,7 @@ def open_json_lines(name: str, blocks: Iterator[Block]) -> Table:
 
     def batches(positions: Positions, header: bool) -> Iterator[Parse]:
         keys = {key: list(names)[position] for key, position in positions.items()}
-        return (partial(_parse, name, block, keys) for block in chain(seen, blocks))
+        return (partial(_parse, part, block, keys) for part, block in chain(seen, blocks))
 
     return Table(name, list(names), batches)
 

@@ -1,5 +1,6 @@
 """Parquet, of which only the wanted columns are read."""
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,9 +31,25 @@ def open_parquet(name: str, source: PurePath | bytes, *, is_part: bool) -> Table
         with _explained(name):
             check_height(name, scan.select(pl.len().cast(pl.Int64)).collect().item())
             frame = scan.with_columns(**constants).select(pl.nth(sorted(set(positions.values())))).collect()
+            if pl.Binary in frame.dtypes:
+                frame = frame.with_columns(
+                    _as_uuid(column) for column in _uuid_columns(source) if column in frame.columns
+                )
         return in_batches(name, {key: frame.get_column(names[position]) for key, position in positions.items()})
 
     return Table(name, names, batches)
+
+
+def _uuid_columns(source: PurePath | bytes) -> list[str]:
+    """Polars gives them as bytes."""
+    from pyarrow.parquet import read_metadata
+
+    schema = read_metadata(io.BytesIO(source) if isinstance(source, bytes) else source).schema
+    return [column.path for column in schema if column.logical_type.type == "UUID"]
+
+
+def _as_uuid(column: str) -> pl.Expr:
+    return pl.col(column).bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
 
 
 @contextmanager
@@ -40,4 +57,6 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"{name} is a damaged Parquet file ({summary(error)}). Export it again.") from error
+        raise InputError(
+            f"{name} is a damaged Parquet file, or has a column of a rare type ({summary(error)}). Export it again."
+        ) from error

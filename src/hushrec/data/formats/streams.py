@@ -116,8 +116,8 @@ def _ended(contents: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _check_lines(content: bytes, name: str, first: int) -> None:
-    if (zero := content.find(b"\0")) >= 0:
-        raise _not_text(name, first + content.count(b"\n", 0, zero), None)
+    if first == 1 and b"\0" in content[:200].partition(b"\n")[0]:  # later, it may be part of someone's text
+        raise _not_text(name, first, None)
     start = 0
     while len(content) - start > MOST_LINE_BYTES:
         if (end := content.rfind(b"\n", start, start + MOST_LINE_BYTES + 1)) < 0:

@@ -34,10 +34,10 @@ def open_workbook(name: str, content: bytes, sheet: str | None, sought: Sought) 
     cells, head, start = likely[0]
     name = f"{name}#{cells.name}" if sheet is not None or len(sheets) > 1 else name
     start = sought.start_in(head) if start is None else start
-    # A table need not start in column A, and a title may.
-    left = min((n for row in head[start:] for n, cell in enumerate(row) if cell.strip()), default=0)
-    width = max((n + 1 for row in head[start:] for n, cell in enumerate(row) if cell.strip()), default=1)
-    head, top = [row[left:width] for row in head[start:]], (cells.start or (0, 0))[0] + start + 1
+    # A table need not start in column A. Positions do, or one person's cell could move everyone's columns.
+    used = [n for n, cell in enumerate(head[start]) if cell.strip()]
+    left, right = (used[0], used[-1] + 1) if sought.could_be_row is None else (0, len(head[start]))
+    head, top = [row[left:right] for row in head[start:]], (cells.start or (0, 0))[0] + start + 1
 
     def batches(positions: Positions, header: bool) -> Iterator[Parse]:
         wanted = [left + position for position in positions.values()]
@@ -64,7 +64,9 @@ def _sheets(name: str, content: bytes, wanted: str | None, sought: Sought) -> li
         titles = [wanted] if wanted else [s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown]
         sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-        raise InputError(f"{name} cannot be read as a workbook ({summary(error)}). Save it again.") from error
+        raise InputError(
+            f"{name} cannot be read as a workbook ({summary(error)}). Save it again, or as CSV."
+        ) from error
     found = []
     for sheet in (sheet for sheet in sheets if sheet.height):
         check_width(name, sheet.width)
@@ -74,8 +76,9 @@ def _sheets(name: str, content: bytes, wanted: str | None, sought: Sought) -> li
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """From the first that holds something."""
-    return islice(sheet.iter_rows(), (sheet.start or (0, 0))[0], None)
+    """From the first that holds something, and from column A."""
+    top, left = sheet.start or (0, 0)
+    return ([""] * (left + sheet.width - len(row)) + row for row in islice(sheet.iter_rows(), top, None))
 
 
 def _text(cell: object) -> str | None:
