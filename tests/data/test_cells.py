@@ -104,7 +104,8 @@ def test_a_stored_model_whose_ids_end_in_a_point_and_zero_still_knows_them(ratin
 def test_ids_are_numbered_in_order_of_appearance_however_they_are_divided(batches, as_text):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ids, "_ROWS_IN_WAITING", 3)
-        patch.setattr(ids, "_LEAST_IN_SHARE", 2)
+        patch.setattr(ids, "_LEAST_IN_SHARE", 5)
+        patch.setattr(ids, "_FEW_ROWS", 3)
         coder = ids.Coder("user", as_text=True)
         for number, batch in enumerate(batches):
             coder.add(pl.Series(batch, dtype=pl.Int64).cast(pl.String if as_text and number % 2 else pl.Int64))

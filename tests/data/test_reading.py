@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -197,3 +199,11 @@ def test_a_logs_own_items_are_not_taken_for_a_public_list(ratings):
     log = hushrec.read(ratings)
     with pytest.raises(InputError, match="not Catalogue"):
         hushrec.train(log, epsilon=1, items=log.items)
+
+
+def test_reading_a_small_file_imports_no_more_than_it_needs():
+    program = "import hushrec, sys; hushrec.read('log.csv'); print(*sys.modules)"
+    written("user,item,rating\na,1,4\n")
+    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
+    assert "pyarrow.csv" in modules
+    assert not {"pandas", "pyarrow.compute", "python_calamine", "xlsxwriter"} & set(modules)

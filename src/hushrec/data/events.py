@@ -31,7 +31,8 @@ def grouped(
     item_bits, row_bits = (max(count - 1, 0).bit_length() for count in (distinct, len(items)))
     # People are sorted in ranges that fit in a cache, and whose numbers leave a key room for the item and the event.
     owner_bits = min(63 - item_bits - row_bits, (people * _ROWS_IN_RANGE // max(len(items), 1)).bit_length(), 31)
-    keys, starts = _keys(owners, people, items, owner_bits, item_bits, row_bits)
+    keys = np.empty(len(items), np.int64)  # NumPy asks for huge pages, and Numba does not
+    starts = _pack(owners, people, items, owner_bits, item_bits, row_bits, keys)
     order, is_repeat = np.empty_like(items), np.empty(len(items), np.bool_)
     rows = Histories(starts, np.empty_like(items), np.empty_like(ratings))
 
@@ -77,11 +78,11 @@ def off_scale(ratings: NDArray[np.float32], scale: tuple[float, float], unrated:
 
 
 @njit(cache=True, nogil=True)
-def _keys(
-    owners: np.ndarray, people: int, items: np.ndarray, owner_bits: int, item_bits: int, row_bits: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Person, item and event in one number, among those of the person's range; and where each person will start."""
-    starts, keys = np.zeros(people + 1, np.int64), np.empty(len(owners), np.int64)
+def _pack(
+    owners: np.ndarray, people: int, items: np.ndarray, owner_bits: int, item_bits: int, row_bits: int, keys: np.ndarray
+) -> np.ndarray:
+    """Person, item and event as one of the `keys` of that person's range. Returns where each person will start."""
+    starts = np.zeros(people + 1, np.int64)
     for owner in owners:
         starts[owner + 1] += 1
     for owner in range(people):
@@ -90,7 +91,7 @@ def _keys(
     for event, owner in enumerate(owners):
         keys[free[owner >> owner_bits]] = ((owner & mask) << item_bits | items[event]) << row_bits | event
         free[owner >> owner_bits] += 1
-    return keys, starts
+    return starts
 
 
 @njit(cache=True, nogil=True)

@@ -7,7 +7,6 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
@@ -20,6 +19,7 @@ _EXPONENT = r"\d(\.\d+)?[eE]\+\d{1,3}"
 _MOST_IN_EXPONENT = 10**11  # from here a spreadsheet shows a number with an exponent, and saves it so, rounded
 _MAY_CHANGE = rf"^[\s\x{{feff}}]|\s$|\.0$|^{_EXPONENT}$"
 _EXACT_BITS = {"Float64": 53, "Float32": 24, "Float16": 11}
+_FEW_ROWS = 2**17
 _LEAST_IN_SHARE = 2**21
 _ROWS_IN_WAITING = 2**24
 
@@ -97,7 +97,7 @@ class Coder:
             ids, numbers = _coded(joined([*self._known, *(share.ids for share in shares)]))
             starts = accumulate((len(share.ids) for share in shares), initial=sum(map(len, self._known)))
             self._codes += in_order(
-                lambda pair: numbers[pair[0] :].take(pair[1].codes), zip(starts, shares, strict=False)
+                lambda pair: renumber(pair[1].codes, numbers[pair[0] :]), zip(starts, shares, strict=False)
             )
         else:
             ids, self._codes = shares[0].ids, [shares[0].codes]
@@ -112,7 +112,7 @@ class Coder:
             return Coded(ids.cast(pl.String) if self._as_text else ids, codes), []
         if (cleaned := clean_ids(ids)) is not ids:
             ids, numbers = _coded(cleaned)
-            codes = numbers[codes]
+            codes = renumber(codes, numbers)
         rounded = f"the {self._role} id {{}} is a number that has lost its last digits; export the column as text"
         problems = {
             f"the {self._role} id is missing": ids.is_in(["", "\\N"]),
@@ -123,15 +123,17 @@ class Coder:
 
 
 def _coded(cells: pl.Series) -> Coded:
-    if cells.dtype in (pl.Int128, pl.UInt128):  # which Arrow lacks
-        ids, codes = _coded(cells.cast(pl.String))
-        return Coded(ids.cast(cells.dtype), codes)
-    if not len(cells):
-        return Coded(cells, np.zeros(0, np.int32))
+    # Arrow is several times faster than Polars, which makes up for its import only on a long column.
+    if len(cells) < _FEW_ROWS or cells.dtype in (pl.Int128, pl.UInt128):
+        ids = cells.unique(maintain_order=True)
+        codes = cells.cast(pl.String).cast(pl.Enum(ids.cast(pl.String))).to_physical()
+        return Coded(ids, codes.to_numpy().astype(np.int32))
     if cells.dtype.is_signed_integer():
         least, most = cast(int, cells.min()), cast(int, cells.max())
         if most - least < 4 * len(cells):
             return _coded_by_table(cells, least, most)
+    import pyarrow as pa
+
     chunks = pa.chunked_array(cells).dictionary_encode().chunks
     return Coded(pl.Series(chunks[0].dictionary), np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks]))
 
@@ -156,3 +158,11 @@ def _look_up(cells: np.ndarray, least: int, table: np.ndarray, ids: np.ndarray, 
             table[cell - least] = count
         codes[row] = table[cell - least] - 1
     return count
+
+
+@njit(cache=True, nogil=True)
+def renumber(codes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """`numbers[codes]` in place. NumPy would make two copies, one of twice the size."""
+    for row, code in enumerate(codes):
+        codes[row] = numbers[code]
+    return codes

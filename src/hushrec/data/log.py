@@ -15,6 +15,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.columns import find_layout, sought_in_log
 from hushrec.data.formats.frames import listed
 from hushrec.data.histories import Histories
+from hushrec.data.ids import renumber
 from hushrec.data.names import ID_KEYS, ROLES, usual_role
 from hushrec.data.opening import open_table
 from hushrec.data.origins import BadRows, Origin
@@ -197,7 +198,7 @@ def _read(data: Source, reading: Reading, roles: Sequence[str], *, one_person: b
     ratings = cells["rating"].to_numpy() if "rating" in cells else np.full(len(owners), np.nan, np.float32)
     times = RawTimes(cells["timestamp"], origin, reading.time_format) if "timestamp" in cells else None
     of_repeats = times.seconds if times is not None and "rating" in cells else None
-    rows, order = events.grouped(owners, len(users), positions[item_codes], len(items), ratings, of_repeats)
+    rows, order = events.grouped(owners, len(users), renumber(item_codes, positions), len(items), ratings, of_repeats)
     return Log(
         users=users,
         items=items,

@@ -9,7 +9,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from hushrec.data.formats.delimited import open_delimited
 from hushrec.data.formats.frames import open_frame
 from hushrec.data.formats.jsonlines import JsonLines, open_json_lines
 from hushrec.data.formats.parquet import open_parquet
@@ -116,4 +115,6 @@ def _open_file(
         return None
     if _JSON_LINES.match(first.content) or re.search(r"(?i)\.(jsonl|ndjson)(\.gz)?$", path):
         return JsonLines(name, chain([first], blocks))
+    from hushrec.data.formats.delimited import open_delimited  # this loads Arrow
+
     return open_delimited(name, first, blocks, sought, reading.mark)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyarrow import csv
 from hushrec.data.formats.quoting import Mender, Records, whole_rows
 from hushrec.data.formats.separators import UNIT_SEPARATOR, cells, start_of
 from hushrec.data.formats.streams import Block
-from hushrec.data.names import ID_KEYS
+from hushrec.data.names import ROLES
 from hushrec.data.origins import BadRows, Stretch
 from hushrec.data.tables import HEAD_ROWS, Batch, Parse, Positions, Sought, Table, check_width
 from hushrec.errors import InputError
@@ -82,13 +83,14 @@ def _parse(name: str, records: Records, separator: str, width: int, positions: P
 
 
 def _series(column: pa.ChunkedArray, key: str) -> pl.Series:
-    """Ids and times are far cheaper as numbers. That changes nothing if each number's text can be had back."""
-    if key in (*ID_KEYS, "timestamp") and column.num_chunks == 1 and len(column) > _FEW_ROWS and not column.null_count:
+    """Cells are far cheaper as numbers. That changes nothing if each number's text can be had back."""
+    if key in ROLES and column.num_chunks == 1 and len(column) > _FEW_ROWS and not column.null_count:
         _, ends, digits = column.chunk(0).buffers()
         numbers = _plain_numbers(np.frombuffer(ends, np.int32, len(column) + 1), np.frombuffer(digits, np.uint8))
         if len(numbers):
             return pl.Series(numbers)
-    return pl.Series(column)
+    # By the bare protocol, since for an array that it knows, Polars imports all of Arrow's functions.
+    return pl.Series(SimpleNamespace(__arrow_c_stream__=column.__arrow_c_stream__))
 
 
 @njit(cache=True, nogil=True)
@@ -97,8 +99,8 @@ def _plain_numbers(ends: np.ndarray, digits: np.ndarray) -> np.ndarray:
     numbers = np.empty(len(ends) - 1, np.int64)
     for row in range(len(numbers)):
         start, end, number, largest = ends[row], ends[row + 1], 0, 0
-        for place in range(start, end):
-            digit = (digits[np.uint32(place)] - 48) & 255
+        for place in range(np.uint64(start), np.uint64(end)):  # unsigned, which spares a test for negative places
+            digit = (int(digits[place]) - 48) & 255
             number, largest = 10 * number + digit, max(largest, digit)
         if largest > 9 or not 0 < end - start < 19 or (digits[start] == 48 and end - start > 1):
             return numbers[:0]
