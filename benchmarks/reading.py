@@ -6,6 +6,7 @@ import shutil
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ def files(log, folder):
     named = log.with_columns(
         user=pl.format("{}-{}", user.hash(), user.hash(1) % 10**15), item=pl.format("B0{}X", "item")
     )
+    reviewed = log.with_columns(review=pl.when(user % 10 == 0).then(pl.lit('A "fine" film,\nand long')))
     dated = log.with_columns(pl.from_epoch("timestamp"))
     for title, name, write in (
         ("CSV, numbers for ids", "log.csv", log.write_csv),
@@ -41,6 +43,7 @@ def files(log, folder):
         ("CSV, sorted by person", "log.csv", log.sort("user").write_csv),
         ("CSV, ISO times", "log.csv", dated.write_csv),
         ("CSV, every cell in quotes", "log.csv", lambda path: log.write_csv(path, quote_style="always")),
+        ("CSV, a tenth with reviews of two lines", "reviews.csv", reviewed.write_csv),
         ("CSV, ids of 36 characters", "log.csv", named.write_csv),
         ("Parquet, numbers for ids", "log.parquet", log.write_parquet),
         ("Parquet, ids of 36 characters", "log.parquet", named.write_parquet),
@@ -56,9 +59,10 @@ def compress(source, target):
 
 
 def by_arrow(path):
-    read = {".parquet": pyarrow.parquet.read_table, ".jsonl": pyarrow.json.read_json}.get(
-        path.suffix, pyarrow.csv.read_csv
+    as_csv = partial(
+        pyarrow.csv.read_csv, parse_options=pyarrow.csv.ParseOptions(newlines_in_values="review" in path.name)
     )
+    read = {".parquet": pyarrow.parquet.read_table, ".jsonl": pyarrow.json.read_json}.get(path.suffix, as_csv)
     table = read(path)
     return [table[name].dictionary_encode() for name in IDS]
 

@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from logs import workbook, written
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from logs import as_given, workbook, written
 
 import hushrec
-from hushrec.data.formats import streams
+from hushrec.data.formats import streams, workbooks
 from hushrec.data.generated import film_ratings
 
 NAMES = ["user", "item", "rating", "timestamp"]
@@ -236,3 +238,22 @@ def test_a_real_pipe_says_which_column_is_the_person_and_counts_what_it_skips(cl
     assert "standard input, from line 3: user is the column 'user'" in done.stderr
     assert f"Skipped 2 bad rows of standard input, such as standard input, line {len(ROWS) + 4}" in done.stderr
     assert hushrec.load("model").scorer.arrays["factors"].tobytes() == clean[0][1]["factors"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(st.lists(st.text('",;\n\r a', max_size=5), min_size=2, max_size=2), min_size=1), st.integers(24, 99))
+def test_what_pythons_csv_writes_is_read_back_with_its_line_numbers(cells, block):
+    rows = [[f"u{n}", before, f"i{n}", after] for n, (before, after) in enumerate(cells)]
+    content = by_csv(rows, ["user", "a", "item", "b"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "BLOCK_BYTES", block)
+        log = hushrec.read(written(content))
+    assert as_given(log) == [(row[0], row[2]) for row in rows]
+    lines = [1 + content.count("\n", 0, content.index(f"u{n},")) for n in range(len(rows))]
+    assert [log.origin.at(n) for n in range(len(rows))] == [f"log.csv, line {line}" for line in lines]
+
+
+def test_a_long_sheet_is_read_in_batches(clean, monkeypatch):
+    monkeypatch.setattr(workbooks, "_BATCH_ROWS", 100)
+    assert fitted(name := OTHERS["xlsx with a title, from column B"]()) == clean
+    assert hushrec.read(name).origin.at(len(ROWS) - 1).endswith(f"row {len(ROWS) + 4}")

@@ -100,8 +100,10 @@ def _write_workbook(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: str | float | None, as_text: object) -> None:
+    if cell is None:
+        return
     if not isinstance(cell, str):
-        sheet.write(row, column, cell)
+        sheet.write_number(row, column, cell)
     elif cell.startswith("<r>"):  # XlsxWriter would take this for its own markup, and copy it in unescaped
         sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:30_000], as_text)
     else:

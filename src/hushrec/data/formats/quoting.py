@@ -73,12 +73,38 @@ class Mender:
             self._watch(text[0])
         if not is_padded and text.str.contains(rf"\A({self._plain}\n)*\z")[0]:
             return as_it_is
+        if self._separator in _CSV and not is_last and (standard := self._if_standard(block, text)) is not None:
+            return standard
         lines = text.str.split("\n").explode()[:-1]
         if is_padded:
             lines = lines.str.strip_chars(" \r")
             lines = lines.zip_with(lines.str.contains('"'), lines.str.replace_all("  +", " "))
         unusual = (~lines.str.contains(f"^{self._plain}$")).arg_true()
         return self._mended(lines.to_list(), unusual.to_list(), block.numbers, is_last=is_last)
+
+    def _if_standard(self, block: Block, text: pl.Series) -> tuple[Records, Block] | None:
+        """Where quotes only ever enclose whole cells, a line ends a row if there are evenly many before its end."""
+        mark, inside = self._separator, r'"([^"]|"")*'
+        cell = rf'({inside}"|[^"\r\n{mark}]*)'
+        is_standard = text.str.contains(rf"\A({cell}({mark}|\r*\n))*({inside})?\z")[0]
+        if not is_standard or (b"\\" in block.content and b'\\"' in block.content):
+            return None
+        codes = np.frombuffer(block.content, np.uint8)
+        breaks, quotes = (np.flatnonzero(codes == ord(each)) for each in '\n"')
+        lasts = np.flatnonzero(np.searchsorted(quotes, breaks) & 1 == 0)
+        firsts, offsets = np.r_[0, lasts + 1], np.r_[0, breaks[lasts] + 1, len(codes)]
+        if not len(lasts) or np.diff(offsets).max() > MOST_IN_ROW:
+            return None
+        # Their last lines rule out nearly all of the rows that `_check_span` would point out.
+        long, content = np.flatnonzero(np.diff(firsts) > 1), block.content
+        spans = zip(long.tolist(), breaks[lasts[long] - 1].tolist(), breaks[lasts[long]].tolist(), strict=True)
+        for row in (row for row, start, end in spans if content.count(mark.encode(), start, end) == self._width - 1):
+            self._check_span(
+                content[offsets[row] : offsets[row + 1] - 1].decode().split("\n"), block.numbers[firsts[row]]
+            )
+        is_blank = np.isin(codes[offsets[:-2]], list(b"\r\n"))
+        records = Records(block.content[: offsets[-2]], block.numbers.start + firsts[:-1][~is_blank], [])
+        return records, Block(block.content[offsets[-2] :], block.numbers[firsts[-1] :])
 
     def _mended(self, lines: list[str], unusual: list[int], numbers: range, *, is_last: bool) -> tuple[Records, Block]:
         unclosed, done, wasted, carried = [], 0, 0, _NOTHING
@@ -106,8 +132,8 @@ class Mender:
                 raise self._refusal(
                     numbers[at], 'it is unclear whether \\" is an escaped quote, and so where the row ends'
                 )
-            elif span > 1 and {line.count(self._separator) + 1 for line in lines[at : at + span]} == {self._width}:
-                self._warn(numbers[at])
+            elif span > 1:
+                self._check_span(lines[at : at + span], numbers[at])
             unclosed += [numbers[at]] * (cells is None)
             quoted = self._separator.join('"' + cell.replace('"', '""') + '"' for cell in cells or ())
             lines[at : at + span], done = [quoted, *[""] * (span - 1)], at + span
@@ -122,8 +148,13 @@ class Mender:
             raise self._refusal(self._given_up, _TOO_LONG)
         self._given_up = None
 
-    def _warn(self, line: int) -> None:
-        if self._width > 2 and not self._has_warned:
+    def _check_span(self, lines: list[str], line: int) -> None:
+        """Two stray quotes can make a valid cell of the rows between them."""
+        if (
+            not self._has_warned
+            and self._width > 2
+            and {each.count(self._separator) + 1 for each in lines} == {self._width}
+        ):
             self._has_warned = True
             _notes.warning(
                 "%s, line %d: a quoted cell runs over lines that look like rows. Is it meant to?", self._name, line

@@ -14,6 +14,7 @@ from hushrec.data.formats.streams import check_expansion
 from hushrec.data.tables import HEAD_ROWS, Parse, Positions, Sought, Table, check_width, filled, in_batches, summary
 from hushrec.errors import InputError
 
+_BATCH_ROWS = 2**16
 _MOST_EXACT = 1e15  # a spreadsheet keeps fifteen digits
 
 
@@ -41,9 +42,13 @@ def open_workbook(name: str, content: bytes, sheet: str | None, sought: Sought) 
 
     def batches(positions: Positions, header: bool) -> Iterator[Parse]:
         wanted = [left + position for position in positions.values()]
-        rows = [[row[n] for n in wanted] for row in islice(_rows(cells), start + header, None)]
-        columns = {key: pl.Series([_text(row[n]) for row in rows], dtype=pl.String) for n, key in enumerate(positions)}
-        return in_batches(name, columns, top + header)
+        rest = (tuple(row[n] for n in wanted) for row in islice(_rows(cells), start + header, None))
+        for first in range(top + header, top - start + max(cells.height, start + header + 1), _BATCH_ROWS):
+            rows = list(islice(rest, _BATCH_ROWS))
+            texts = ([_text(row[n]) for row in rows] for n in range(len(wanted)))
+            yield from in_batches(
+                name, {k: pl.Series(t, dtype=pl.String) for k, t in zip(positions, texts, strict=True)}, first
+            )
 
     return Table(name, [cell.strip() for cell in head[0]], batches, head, f"row {top}")
 
