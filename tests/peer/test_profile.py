@@ -307,3 +307,11 @@ def test_state_of_format_1_shows_what_it_showed():
     assert hushrec.budget("peer/ledger.sqlite").runs == 1
     with closing(AddressBook("peer")) as book:
         assert book.to_pass_on() == ["http://127.0.0.1:8451"]
+
+
+def test_a_stored_profile_whose_ids_end_in_a_point_and_zero_is_not_drawn_again():
+    first = exposed(RANDOM)
+    with closing(Profile("peer")) as profile:
+        cells = [[f"{item}.0", *rest] for item, *rest in json.loads(profile.row("SELECT cells FROM versions")[0])]
+        profile.rows("UPDATE versions SET cells = ?, source = x'00'", json.dumps(cells).encode())
+    assert exposed(RANDOM, {f"{item}.0": rating for item, rating in HISTORY.items()}) == first
