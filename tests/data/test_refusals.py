@@ -299,3 +299,14 @@ def test_pairs_may_have_the_usual_names_where_the_history_has_not():
 def test_lines_like_rows_inside_quotes_are_pointed_out(caplog):
     hushrec.read(written('user,item,note\n1,2,"Great\n2,3,x\n3,4,size 12"\n'))
     assert "line 2: a quoted cell runs over" in caplog.text
+
+
+@pytest.mark.parametrize("as_sheet", [False, True])
+@pytest.mark.parametrize(
+    ("top", "message"), [("code,userId,stars", "swaps people and items"), ("1,,4", "2: the item id")]
+)
+def test_what_is_right_above_the_rows_is_not_passed_over_as_a_title(top, message, as_sheet):
+    lines = ["Export", top, "1,2,3", "4,5,1"]
+    name = workbook(A=[line.split(",") for line in lines]) if as_sheet else written("\n".join(lines))
+    with pytest.raises(InputError, match=message):
+        hushrec.read(name, columns="user,item,rating")

@@ -85,6 +85,8 @@ class Sought(NamedTuple):
             partly_known = Sought(lambda row: any(map(usual_role, row))).header_in(rows)
             if partly_known is not None:
                 return partly_known
+        if (could_be_row := self.could_be_row) is not None and any(map(could_be_row, rows)):
+            return with_rows_above(rows, next(number for number, row in enumerate(rows) if could_be_row(row)))
         if self.is_log:
             return next((number for number, row in enumerate(rows) if filled(row) > 1), _first_filled(rows))
         for number, row in enumerate(islice(rows, 5)):
@@ -98,6 +100,17 @@ class Sought(NamedTuple):
 
 def filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
+
+
+def with_rows_above(rows: Sequence[Row], first: int) -> int:
+    """What is right above the `first` good row, and over half as full, is a header or a bad row, and not a title."""
+    start = first
+    for number in reversed(range(first)):
+        if 2 * filled(rows[number]) > filled(rows[first]):
+            start = number
+        elif filled(rows[number]):
+            break
+    return start
 
 
 def _first_filled(rows: Sequence[Row]) -> int:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from hushrec.data.formats.quoting import cells_of
 from hushrec.data.names import is_surely_id, usual_role
 from hushrec.data.reading import SEPARATORS
-from hushrec.data.tables import Sought
+from hushrec.data.tables import Sought, with_rows_above
 
 UNIT_SEPARATOR = "\x1f"  # stands in for `::`, since parsers take one character
 _MARKS = [mark for mark in SEPARATORS.values() if mark != " "]
+_MOVIELENS_FILES = r"u[1-5ab]?\.(data|base|test|item|user)"
 _NUMBER = r"[-+]?\d+([.,]\d+)?"
 
 
@@ -25,16 +26,17 @@ class Start(NamedTuple):
 
 def start_of(name: str, rows: list[str], sought: Sought, declared: str | None) -> Start:
     """The first of the `rows` is not blank."""
-    if "::" in rows[0] or re.match(
-        r"u[1-5ab]?\.(data|base|test|item|user)", PurePath(name).name
-    ):  # MovieLens's files have no title, and films have any name
+    if "::" in rows[0] or re.match(_MOVIELENS_FILES, PurePath(name).name):  # no title, and films have any name
         return _by_row(rows, 0, sought, declared)
-    marks = [declared] if declared and any(declared in row for row in rows) and sought.could_be_row else _MARKS
+    is_fixed = declared is not None and sought.could_be_row is not None and any(declared in row for row in rows)
+    marks = [declared] if declared and is_fixed else _MARKS
     if (could_be_row := sought.could_be_row) is not None:
-        tried = marks if marks is not _MARKS else [*marks, " "]
+        tried = marks if is_fixed else [*marks, " "]
         first = next((n for n, row in enumerate(rows) if any(could_be_row(cells(row, m)) for m in tried)), None)
         if first is not None:
-            return _header_in(rows[:first], rows, marks, sought, declared) or _by_row(rows, first, sought, declared)
+            start = _by_row(rows, first, sought, declared)
+            top = with_rows_above([cells(row, start.separator) for row in rows[: first + 1]], first)
+            return _header_in(rows[:first], rows, marks, sought, declared) or start._replace(row=top)
     if (header := _header_in(rows, rows, marks, sought, declared)) is not None:
         return header
     split = [cells(row, _likeliest(row, declared, spaces=False)) for row in rows]
