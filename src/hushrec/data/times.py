@@ -61,8 +61,10 @@ def parse_times(column: pl.Series, origin: Origin, time_format: str | None = Non
         return seconds, faults
     if time_format not in (*TIME_UNITS, SHEET_DAYS) and (dates > _LIKELY[0]).any():
         cure = f"Add --time-format {SHEET_DAYS} for a sheet's day numbers, %Y%m%d for digits, or s for seconds"
-        is_small = (numbers > 0) & (numbers < _LIKELY[0])
-        faults.append(Fault(is_small, column, "the time {} is a small number among dates", cure))
+        like_dates = numbers.is_between(_SHEET_DAY_OF_1970, 73_050) | numbers.is_between(1900_00_00, 2100_00_00)
+        faults.append(
+            Fault(like_dates, column, "the time {} could be a date, as others are, or a count of seconds", cure)
+        )
     return np.where(dates.is_null(), seconds, dates), faults
 
 
