@@ -11,6 +11,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 
 import httpx
@@ -109,8 +110,11 @@ def test_workers_take_up_good_files_and_refuse_bad_ones_without_dropping_a_reque
         next(service.temporary.glob("*/model")).unlink()  # as a sweep would
         eventually(lambda: list(service.temporary.glob("*/model")))
         for worker in workers_of(service):
+            worker.suspend()
+        time.sleep(1)  # so that they die with a health check under way
+        for worker in workers_of(service):
             worker.kill()
-        with httpx.Client(base_url=service.url, timeout=120, trust_env=False) as client:
+        with httpx.Client(base_url=service.url, timeout=90, trust_env=False) as client:
             assert client.get("/model").content == MF.read_bytes()
             shutil.copy(TOPN, model)
             eventually(lambda: client.get("/health").json()["model_sha256"] == digest(TOPN))

@@ -26,7 +26,8 @@ _notes = logging.getLogger("hushrec")
 
 class _Supervisor(Multiprocess):
     def keep_subprocess_alive(self) -> None:
-        before = list(self.processes)
+        for worker in (before := list(self.processes)):
+            worker.child_conn.close()  # or one that dies while it is pinged would be waited for as if it hung
         super().keep_subprocess_alive()
         for worker in before:
             if worker not in self.processes:
