@@ -1,4 +1,4 @@
-"""Fit a recipe to a log on this machine, as its curator or as all of its devices. Charging is the caller's job."""
+"""Fit a recipe to a log, as its curator or as all of its devices. Charging is the caller's job."""
 
 import math
 from dataclasses import replace
@@ -7,8 +7,8 @@ import numpy as np
 
 from hushrec.checkpoint import Checkpoint, Notes, Outcome
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.histories import Histories
 from hushrec.data.log import Log
+from hushrec.holding import Holding
 from hushrec.models.census import planned_for, rounded
 from hushrec.models.deep import Deep, Schedule, Student, parameters_of
 from hushrec.models.model import Model, Traffic
@@ -18,6 +18,7 @@ from hushrec.privacy import headcount, sampling
 from hushrec.privacy.budget import Budget
 from hushrec.progress import Progress
 from hushrec.recipe import Recipe
+from hushrec.shards.crowd import Crowd
 from hushrec.trust import central
 from hushrec.trust.federated.federation import Federation
 from hushrec.trust.transcript import Transcript
@@ -25,51 +26,51 @@ from hushrec.trust.transcript import Transcript
 
 def fit(
     recipe: Recipe,
-    log: Log,
+    log: Log | Holding,
     *,
     masks: bool = True,
     checkpoint: Checkpoint | None = None,
     transcript: Transcript | None = None,
 ) -> Model:
     """`masks` may be left out of a simulation whose model is only measured. Only deep models use a `checkpoint`."""
+    held = log if isinstance(log, Holding) else Holding.of(log, recipe)
     if recipe.is_randomised:
-        model = _from_reports(recipe, log, transcript)
+        model = _from_reports(recipe, held, transcript)
     else:
-        model = _from_sums(recipe, log, masks, checkpoint, transcript)
-    return replace(model, column_names=log.column_names)
+        model = _from_sums(recipe, held, masks, checkpoint, transcript)
+    return replace(model, column_names=held.heading.column_names)
 
 
 def _from_sums(
-    recipe: Recipe, log: Log, masks: bool, checkpoint: Checkpoint | None, transcript: Transcript | None
+    recipe: Recipe, held: Holding, masks: bool, checkpoint: Checkpoint | None, transcript: Transcript | None
 ) -> Model:
-    kind, plan, traffic = recipe.kind, recipe.plan(log.has_ratings), None
-    plan.has_traits, budget = log.rows.traits is not None, Budget(recipe.cost, samples=issubclass(kind, Deep))
-    plan.has_times = recipe.orders(log)
+    kind, plan, traffic = recipe.kind, recipe.plan(held.heading.has_ratings), None
+    plan.has_traits, budget = held.has_traits, Budget(recipe.cost, samples=issubclass(kind, Deep))
+    plan.has_times = recipe.orders(held.heading)
     if checkpoint is not None and checkpoint.outcome is not None:
         arrays, items, notes = checkpoint.outcome
         plan.estimates, plan.warnings = list(notes.estimates), list(notes.warnings)
         for purpose, share in notes.shares.items():
             budget.shares.take(purpose, share)
     else:
-        arrays, items, traffic = _from_rounds(recipe, log, plan, budget, masks, transcript)
+        arrays, items, traffic = _from_rounds(recipe, held, plan, budget, masks, transcript)
     if issubclass(kind, Deep):
-        histories = log.histories(items, recipe.unrated, in_order=kind.reads_order)
-        arrays = _from_steps(kind.student(arrays), histories, items, plan, budget, checkpoint, transcript)
-    return recipe.model(arrays, items, plan, budget.shares, str(log.person_column), traffic)
+        crowd = held.crowd if items is held.items else held.crowd.renumbered(items.positions(held.items.ids))
+        arrays = _from_steps(kind.student(arrays), crowd, items, plan, budget, checkpoint, transcript)
+    return recipe.model(arrays, items, plan, budget.shares, str(held.heading.person_column), traffic)
 
 
 def _from_rounds(
-    recipe: Recipe, log: Log, plan: Plan, budget: Budget, masks: bool, transcript: Transcript | None
+    recipe: Recipe, held: Holding, plan: Plan, budget: Budget, masks: bool, transcript: Transcript | None
 ) -> tuple[Arrays, Catalogue, Traffic | None]:
-    candidates, traffic = log.items if recipe.catalogue is None else recipe.catalogue, None
-    histories = log.histories(candidates, recipe.unrated, in_order=recipe.orders(log))
-    job = recipe.kind.rounds(plan), histories, len(candidates), budget
+    rounds, candidates, traffic = recipe.kind.rounds(plan), held.items, None
     if isinstance(recipe.devices, Federation):
         from hushrec.trust.federated import simulation  # central runs need not load the ciphers
 
+        job = rounds, held.crowd.histories, len(candidates), budget
         arrays, traffic = simulation.run(*job, recipe.devices, Progress("Round"), transcript, masks=masks)
     else:
-        arrays, kept = central.run(*job, Progress("Round"), transcript)
+        arrays, kept = central.run(rounds, held.crowd, len(candidates), budget, Progress("Round"), transcript)
         candidates = candidates.take(kept) if recipe.catalogue is None else candidates
     if recipe.catalogue is None:
         plan.estimates.append(f"{len(candidates):,} items common enough to be named")
@@ -83,7 +84,7 @@ def _from_rounds(
 
 def _from_steps(
     student: Student,
-    histories: Histories,
+    crowd: Crowd,
     items: Catalogue,
     plan: Plan,
     budget: Budget,
@@ -107,7 +108,7 @@ def _from_steps(
     descent = Descent(student, schedule, mu, slack)
     first, last = checkpoint.stages - 1 if checkpoint else 0, schedule.steps
     progress = Progress("Step", last, first)
-    for done in descent.run(histories, first, transcript):
+    for done in descent.run(crowd, first, transcript):
         if checkpoint is not None and (done == last or checkpoint.is_due()):
             checkpoint.keep(1 + done, Outcome(descent.state(), items, notes))
         progress()
@@ -120,27 +121,25 @@ def _schedule(student: Student, mu: float, slack: float) -> Schedule:
     return schedule.on_everyone() if mu < math.inf and slack < sampling.LEAST_SLACK else schedule
 
 
-def _from_reports(recipe: Recipe, log: Log, transcript: Transcript | None) -> Model:
+def _from_reports(recipe: Recipe, held: Holding, transcript: Transcript | None) -> Model:
     from hushrec.trust.local import simulation as local  # other runs need not load the messages
     from hushrec.trust.local.course import Course
 
     assert recipe.catalogue is not None
-    histories = log.histories(recipe.catalogue, recipe.unrated, in_order=recipe.orders(log))
-    histories = histories.of(np.diff(log.rows.starts) > 0)
-    shares, left = {}, 1.0
+    crowd, log, shares, left = held.crowd, held.heading, {}, 1.0
     if recipe.devices is None:
-        kept, empty = headcount.seats(histories.people, headcount.SHARE * recipe.cost.epsilon)
-        histories = histories.of(kept).with_empty(empty)
+        kept, empty = headcount.seats(crowd.people, headcount.SHARE * recipe.cost.epsilon)
+        crowd = crowd.seated(kept, empty)
         if transcript is not None:
             transcript.seated = np.flatnonzero(kept)
         shares, left = {"hiding how many people there are": headcount.SHARE}, 1 - headcount.SHARE
     epsilon = left * recipe.cost.epsilon
-    people = histories.people if recipe.devices is None else planned_for(histories.people)
+    people = crowd.people if recipe.devices is None else planned_for(crowd.people)
     plan = recipe.plan_for_reports(log.has_ratings, epsilon, people)
     plan.has_times = recipe.orders(log)
     course = Course(epsilon, people)
     steps = course.steps(recipe.kind.rounds(plan))
-    arrays, traffic = local.run(steps, histories, len(recipe.catalogue), Progress("Block of people"), transcript)
+    arrays, traffic = local.run(steps, crowd, len(recipe.catalogue), Progress("Block of people"), transcript)
     recipe.note_turnout(plan, course.reports)
     shares |= {purpose: left * share for purpose, share in course.shares.items()}
     column = str(log.person_column)

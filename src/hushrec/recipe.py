@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hushrec import defaults
 from hushrec.data.catalogue import Catalogue, read_catalogue
+from hushrec.data.heading import Heading
 from hushrec.data.log import Log, read_log
 from hushrec.data.paths import Source
 from hushrec.data.people import read_people
@@ -18,7 +17,6 @@ from hushrec.errors import InputError
 from hushrec.models.bloom import Bloom
 from hushrec.models.census import roughly
 from hushrec.models.deep import Deep
-from hushrec.models.likes import least_possible_like
 from hushrec.models.model import Model, Traffic
 from hushrec.models.registry import model_named
 from hushrec.models.rounds import Plan
@@ -28,6 +26,7 @@ from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.accounting import Cost, check_delta
 from hushrec.privacy.statement import Statement
 from hushrec.privacy.terms import MOST_VALUES
+from hushrec.survey import Survey
 from hushrec.trust.federated.federation import Federation
 from hushrec.trust.local.setting import Local, effective_mu, people_needed
 
@@ -141,9 +140,9 @@ class Recipe:
         needs_slack = self.catalogue is None or issubclass(self.kind, Deep)
         return replace(self, cost=_cost(epsilon, self.cost.delta, pure=self.is_randomised, needs_slack=needs_slack))
 
-    def orders(self, log: Log) -> bool:
+    def orders(self, log: Heading) -> bool:
         """Whether training on this log reads the order of people's events."""
-        return self.kind.reads_order or (self.kind.generates and log.raw_times is not None)
+        return self.kind.reads_order or (self.kind.generates and log.has_times)
 
     def without_privacy(self) -> "Recipe":
         """The reference: a curator who has everyone's history and adds no noise."""
@@ -156,48 +155,16 @@ class Recipe:
 
     def read(self, data: Source, people: Source = None) -> Log:
         """The log, with people's attributes. One on which the budget would be wasted is refused."""
-        if people is not None and not self.kind.reads_attributes:
-            raise InputError("--people goes with --model hybrid.")
+        self.check_people(people)
         log = read_log(data, self.reading).on_scale(self.scale, self.unrated, self.reading)
-        self._check(log)
-        if people is not None:
-            log = log.with_people(table := read_people(people, self.reading, log.person_header))
-            if log.rows.traits is None or not len(log.rows.traits.values):
-                raise InputError(table.mismatch(log.users, log.origin.name))
+        table = None if people is None else read_people(people, self.reading, log.person_header)
+        log = log if table is None else log.with_people(table)
+        Survey.of(log, self).check(log, self, table)
         return log
 
-    def _check(self, log: Log) -> None:
-        if self.orders(log) and log.times() is None:
-            log.warn_if_untimed()
-        name, ratings = log.origin.name, log.rows.ratings
-        if (self.kind.predicts_ratings or self.min_rating is not None) and not log.has_ratings:
-            needs = f"{self.kind.name} with --scale" if self.kind.predicts_ratings else "--min-rating"
-            raise InputError(f"{name} has no rating column, which {needs} needs. --columns can name it.")
-        unrated = np.isnan(ratings) | (ratings == np.float32(np.nan if self.unrated is None else self.unrated))
-        if self.kind.predicts_ratings and unrated.all():
-            cure = "use --model topn" if self.kind.name == "mf" else "leave out --scale"
-            raise InputError(f"{name} has no rating in any row. For clicks, {cure}.")
-        least = np.float32(least_possible_like(self.scale, self.min_rating))
-        if not self.kind.predicts_ratings and not (unrated | (ratings >= least)).any():
-            raise InputError(
-                f"No rating in {name} reaches that of a like. Set it with --min-rating, or declare a rating that"
-                " means none with --unrated."
-            )
-        if self.catalogue is None:
-            return
-        listed = (self.catalogue.positions(log.items.ids) >= 0)[log.rows.items]
-        listing = "--item-features" if self.features and self.features.lists_items else "--items"
-        if not listed.any():
-            raise InputError(
-                f"None of the items in {name}, such as {log.items.ids[0]!r}, is in {listing}. Ids match as text, so"
-                " 7 and 007 differ; and check which column is the item."
-            )
-        if listing != "--items" and not listed.all():
-            _notes.warning(
-                "Items of %s that are not in %s are ignored. To keep them, list them in --items.", name, listing
-            )
-        elif listed.mean() < 0.5:
-            _notes.warning("Most rows of %s name items that are not in --items. They are ignored.", name)
+    def check_people(self, people: Source) -> None:
+        if people is not None and not self.kind.reads_attributes:
+            raise InputError("--people goes with --model hybrid.")
 
     def foretell(self, people: int, source: str) -> None:
         """Tell whoever runs it what the budget needs, before anything is spent."""

@@ -4,7 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
@@ -15,23 +16,39 @@ from threadpoolctl import ThreadpoolController
 Task = TypeVar("Task")
 Done = TypeVar("Done")
 
+_most_threads = ContextVar("most_threads", default=2**16)
+
 
 def thread_count() -> int:
     """The cores that this process may use, or $NUMBA_NUM_THREADS."""
-    return int(config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(int(config.NUMBA_NUM_THREADS), _most_threads.get())  # type: ignore[attr-defined]
+
+
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """For work that this thread starts, where memory is short or somebody else shares out the cores."""
+    token = _most_threads.set(min(threads, _most_threads.get()))
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
+
+
+def one_thread_for_blas() -> AbstractContextManager[object]:
+    """Its idle threads spin, and its results depend on their number."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 @contextmanager
 def workers(count: int) -> Iterator[ThreadPoolExecutor]:
-    """Threads of our own. BLAS gets one: its idle threads spin, and its results depend on their number."""
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(count) as pool:
+    with one_thread_for_blas(), ThreadPoolExecutor(count) as pool:
         yield pool
 
 
 def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
-    """`in_order_on` threads of its own, or on this one if there is one task."""
-    if len(first := list(islice(tasks := iter(tasks), 2))) < 2:
-        yield from map(work, first)
+    """`in_order_on` threads of its own, or on this one if there is one task or one core."""
+    if len(first := list(islice(tasks := iter(tasks), 2))) < 2 or thread_count() == 1:
+        yield from map(work, chain(first, tasks))
         return
     with ThreadPoolExecutor(thread_count()) as pool:
         yield from in_order_on(pool, work, chain(first, tasks))

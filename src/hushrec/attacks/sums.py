@@ -114,7 +114,7 @@ def _steps(transcript: Transcript, log: Log, named: Catalogue, planted: int) -> 
     """
     if not transcript.steps:
         return
-    everyone, random = log.histories(named, in_order=log.raw_times is not None), np.random.default_rng(0)
+    everyone, random = log.histories(named, in_order=log.has_times), np.random.default_rng(0)
     people = [everyone.between(p, p + 1) for p in (*range(ORIGINALS), *range(everyone.people)[-planted:])]
     for descent, steps in groupby(transcript.steps, key=itemgetter(0)):
         with descent.workers() as pool:
@@ -126,6 +126,6 @@ def _steps(transcript: Transcript, log: Log, named: Catalogue, planted: int) -> 
 
 
 def _divided(log: Log, items: Catalogue, planted: int) -> tuple[Histories, Histories]:
-    everyone = log.histories(items, in_order=log.raw_times is not None)
+    everyone = log.histories(items, in_order=log.has_times)
     first = everyone.people - planted
     return everyone.between(0, first), everyone.between(first, everyone.people)

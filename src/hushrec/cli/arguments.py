@@ -13,6 +13,7 @@ from hushrec.cli.options import (
     add_ledger,
     add_length,
     add_output,
+    add_scale,
     add_scoring,
     add_training,
 )
@@ -40,6 +41,7 @@ def build_parser() -> ArgumentParser:
     train = command("train", "train a model that is safe to publish, and charge the ledger")
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the safetensors file to write")
     add_training(train)
+    add_scale(train)
     add_ledger(train)
     add_json(train)
 
@@ -51,6 +53,7 @@ def build_parser() -> ArgumentParser:
     recommend.add_argument("--explain", action="store_true", help="add the person's own items that led to each result")
     add_allow_seen(recommend)
     add_output(recommend)
+    add_scale(recommend)
 
     predict = command("predict", "predict ratings for pairs of a person and an item", takes_model=True)
     add_history(predict)

@@ -141,6 +141,12 @@ def add_output(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="write CSV; or, with titles, .parquet or .xlsx")
 
 
+def add_scale(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("logs too large for memory").add_argument
+    add("--memory", metavar="SIZE", help="keep to about this much, as in 1.5GB, with private spill files in $TMPDIR")
+    add("--scheduler", metavar="ADDRESS|local", help="work on this Dask cluster, which sees the log, or start one")
+
+
 def add_ledger(parser: ArgumentParser) -> None:
     parser.add_argument("--ledger", metavar="FILE", help="default: $HUSHREC_LEDGER, else one in your data directory")
 

@@ -1,5 +1,6 @@
 """The items that a model may name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
@@ -20,6 +21,8 @@ from hushrec.data.rows import read_rows
 from hushrec.data.tables import Sought, Table
 from hushrec.data.values import as_text
 from hushrec.errors import InputError
+
+_FEW_IDS = 2000
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,34 @@ class Catalogue:
     def take(self, positions: NDArray[np.integer]) -> "Catalogue":
         return Catalogue(self.ids.gather(positions), None if self.titles is None else self.titles.gather(positions))
 
+    def titled(self, name: str, positions: np.ndarray | pl.Series) -> dict[str, pl.Series]:
+        """A column of titles for a table, if there are any."""
+        return {} if self.titles is None else {name: self.titles.gather(positions)}
+
     def joined(self, other: "Catalogue") -> "Catalogue":
         """The items of both, without titles."""
         return Catalogue.of(pl.concat([self.ids, other.ids]).unique())[0]
 
     def positions(self, ids: pl.Series) -> NDArray[np.int32]:
         """Where each id is, or -1."""
-        return find(ids, self.keys)
+        if len(ids) > _FEW_IDS or "index" not in vars(self):  # the index pays only if it is used many times
+            return find(ids, self.keys)
+        return np.array([self.index.get(text, -1) for text in ids.cast(pl.String).to_list()], np.int32)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(self.keys.to_list())}
+
+    def numbered(self, ids: Sequence[str]) -> list[int]:
+        """Where each clean id is. Each unknown one has a number of its own, past the end."""
+        try:
+            return list(map(self.index.__getitem__, ids))
+        except KeyError:
+            known = self.index
+        others = {
+            text: number for number, text in enumerate(sorted({text for text in ids if text not in known}), len(self))
+        }
+        return [known[text] if text in known else others[text] for text in ids]
 
     @cached_property
     def keys(self) -> pl.Series:
@@ -79,12 +103,14 @@ class Catalogue:
 
     def ids_as(self, dtype: pl.DataType) -> pl.Series:
         """The ids as whole numbers, where the caller's are and no id would change; otherwise as text."""
-        if dtype.is_integer():
-            for candidate in (dtype, pl.Int64()):
-                numbers = self.ids.cast(candidate, strict=False)
-                if numbers.cast(pl.String).equals(self.ids):
-                    return numbers
-        return self.ids
+        if dtype not in self._typed:
+            casts = (self.ids.cast(each, strict=False) for each in (dtype, pl.Int64()) if dtype.is_integer())
+            self._typed[dtype] = next((ids for ids in casts if ids.cast(pl.String).equals(self.ids)), self.ids)
+        return self._typed[dtype]
+
+    @cached_property
+    def _typed(self) -> dict[pl.DataType, pl.Series]:
+        return {}
 
 
 def find(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
@@ -97,7 +123,7 @@ def find(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
 def read_catalogue(source: Source, reading: Reading = USUAL) -> Catalogue:
     """Read items, and titles if there are any, from a file, a table or a plain list of ids."""
     table, layout = open_items(source, reading, "--items")
-    ids, cells, origin = read_rows(table, layout.positions, reading, header=layout.header)
+    ids, cells, origin, _ = read_rows(table, layout.positions, reading, header=layout.header)
     return catalogue_of(ids["item"], cells.get("title"), origin)
 
 

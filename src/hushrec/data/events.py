@@ -27,14 +27,25 @@ def grouped(
     """Rows by person and then by item, repeats included, and the event that each was.
 
     `times` matter only to find the last of repeated ratings, so it is asked only about the events that repeat.
+    The results take the place of `owners` and `items`.
     """
+    rows, order, is_repeat = _sorted(owners, people, items, distinct, ratings)
+    if times is not None and is_repeat.any():
+        places = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
+        order[places] = order[places][np.lexsort((times(order[places]), np.cumsum(~is_repeat[places])))]
+        rows.ratings[places] = ratings[order[places]]
+    return rows, order
+
+
+def _sorted(
+    owners: Codes, people: int, items: Codes, distinct: int, ratings: NDArray[np.float32]
+) -> tuple[Histories, Codes, NDArray[np.bool_]]:
     item_bits, row_bits = (max(count - 1, 0).bit_length() for count in (distinct, len(items)))
     # People are sorted in ranges that fit in a cache, and whose numbers leave a key room for the item and the event.
     owner_bits = min(63 - item_bits - row_bits, (people * _ROWS_IN_RANGE // max(len(items), 1)).bit_length(), 31)
     keys = np.empty(len(items), np.int64)  # NumPy asks for huge pages, and Numba does not
     starts = _pack(owners, people, items, owner_bits, item_bits, row_bits, keys)
-    order, is_repeat = np.empty_like(items), np.empty(len(items), np.bool_)
-    rows = Histories(starts, np.empty_like(items), np.empty_like(ratings))
+    rows, order, is_repeat = Histories(starts, items, np.empty_like(ratings)), owners, np.empty(len(items), np.bool_)
 
     def sort(first: int) -> None:
         own = slice(starts[first], starts[min(first + 2**owner_bits, people)])
@@ -43,11 +54,7 @@ def grouped(
         ratings.take(order[own], out=rows.ratings[own], mode="clip")
 
     list(threads.in_order(sort, range(0, people, 2**owner_bits)))
-    if times is not None and is_repeat.any():
-        places = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
-        order[places] = order[places][np.lexsort((times(order[places]), np.cumsum(~is_repeat[places])))]
-        rows.ratings[places] = ratings[order[places]]
-    return rows, order
+    return rows, order, is_repeat
 
 
 def in_order(rows: Histories, events: Codes, times: Times | None) -> Codes:
@@ -58,9 +65,9 @@ def in_order(rows: Histories, events: Codes, times: Times | None) -> Codes:
     return sorted_by(rows.owners().astype(np.int32), rows.people, order.astype(np.int32))[0]
 
 
-def merged(rows: Histories, distinct: int, unrated: float | None, order: Codes | None) -> Histories:
+def merged(rows: Histories, unrated: float | None, order: Codes | None) -> Histories:
     """With each of a person's items once; and, given the rows' `order`, with their trail."""
-    once = rows.renumbered(np.arange(distinct, dtype=np.int32), unrated)
+    once = rows.renumbered(None, unrated)
     if order is None:
         return once
     numbers = np.cumsum(opens_item(rows)) - 1 - once.starts[rows.owners()]

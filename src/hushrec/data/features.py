@@ -41,7 +41,7 @@ def read_features(source: Source, catalogue: Catalogue | None, reading: Reading 
     """Every column but the id describes the item. With no `catalogue`, the table's own items are one."""
     table, layout = open_items(source, reading, "--item-features")
     positions = layout.positions | {str(position): position for position in range(len(table.names))}
-    coded, cells, origin = read_rows(table, positions, reading, header=layout.header)
+    coded, cells, origin, _ = read_rows(table, positions, reading, header=layout.header)
     (ids, codes), titles, lists_items = coded["item"], cells.pop("title", None), catalogue is None
     catalogue = catalogue_of(coded["item"], titles, origin) if catalogue is None else catalogue
     digest = _digest(table, list(cells.values()), header=layout.header)

@@ -1,6 +1,6 @@
 """Blocks of people: the only form in which a model's query sees data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.runs import Runs, spread
+
+_ROWS_AT_ONCE = 2**16
 
 
 class Histories(NamedTuple):
@@ -29,6 +31,13 @@ class Histories(NamedTuple):
     @classmethod
     def nobody(cls) -> "Histories":
         return cls(*Runs.empty(0), np.zeros(0, np.float32), Runs.empty(0), Runs.empty(0))
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Histories"]) -> "Histories":
+        """The people of one block after those of another."""
+        rows = Runs.joined([Runs(block.starts, block.items) for block in blocks])
+        more = (runs[0] and Runs.joined(runs) for runs in zip(*(block[3:] for block in blocks), strict=True))
+        return cls(*rows, np.concatenate([block.ratings for block in blocks]), *more)
 
     @property
     def people(self) -> int:
@@ -72,11 +81,16 @@ class Histories(NamedTuple):
         more = (runs and runs.with_empty(count) for runs in (self.trail, self.traits))
         return Histories(*Runs(self.starts, self.items).with_empty(count), self.ratings, *more)
 
-    def renumbered(self, positions: NDArray[np.int32], unrated: float | None = None) -> "Histories":
-        """Move to another catalogue in the same order, in which an item at position -1 does not exist."""
+    def renumbered(self, positions: NDArray[np.int32] | None, unrated: float | None = None) -> "Histories":
+        """Move to another catalogue in the same order, in which an item at position -1 does not exist.
+
+        None stays in this one, and so only merges the rows that repeat an item.
+        """
         none = np.float32(np.nan if unrated is None else unrated)
-        trail = self.trail and self._trail_of(positions[self.items] >= 0)
-        return Histories(*_cleaned(self.starts, self.items, self.ratings, positions, none), trail, self.traits)
+        items = self.items.copy() if positions is None else _looked_up(self.items, positions)
+        trail, ratings = self.trail and self._trail_of(items >= 0), np.empty_like(self.ratings)
+        starts = _merge_rows(self.starts, items, self.ratings, none, ratings)
+        return Histories(starts, items[: starts[-1]], ratings[: starts[-1]], trail, self.traits)
 
     def events(self) -> Runs:
         """The trail, as rows of this block. Without one, rows are in their own order."""
@@ -122,25 +136,34 @@ def _kept(
     return new_starts, new_items[:count], new_ratings[:count]
 
 
+def _looked_up(items: NDArray[np.int32], positions: NDArray[np.int32]) -> NDArray[np.int32]:
+    """In parts, since NumPy first copies its indexes, at twice their size."""
+    found = np.empty_like(items)
+    for rows in (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(items), _ROWS_AT_ONCE)):
+        positions.take(items[rows], out=found[rows], mode="clip")
+    return found
+
+
 @njit(cache=True, nogil=True)
-def _cleaned(
-    starts: np.ndarray, items: np.ndarray, ratings: np.ndarray, positions: np.ndarray, unrated: np.float32
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows that repeat an item, which are adjacent, become one that holds the last rating given."""
-    new_starts, new_items, new_ratings = np.zeros_like(starts), np.empty_like(items), np.empty_like(ratings)
-    count = 0
+def _merge_rows(
+    starts: np.ndarray, items: np.ndarray, ratings: np.ndarray, unrated: np.float32, new_ratings: np.ndarray
+) -> np.ndarray:
+    """Rows that repeat an item, which are adjacent, become one that holds the last rating given, and those of item -1
+    go. `items` close up in place. Returns the new starts.
+    """
+    new_starts, count = np.zeros_like(starts), 0
     for person in range(len(starts) - 1):
         previous = -1
         for row in range(starts[person], starts[person + 1]):
-            item = positions[items[row]]
+            item = items[row]
             if item < 0:
                 continue
             rating = np.float32(np.nan) if ratings[row] == unrated else ratings[row]
             if item != previous:
-                new_items[count], new_ratings[count] = item, rating
+                items[count], new_ratings[count] = item, rating
                 count += 1
             elif not np.isnan(rating):
                 new_ratings[count - 1] = rating
             previous = item
         new_starts[person + 1] = count
-    return new_starts, new_items[:count], new_ratings[:count]
+    return new_starts

@@ -18,6 +18,7 @@ MOST_ID_BYTES = 1024
 _EXPONENT = r"\d(\.\d+)?[eE]\+\d{1,3}"
 _MOST_IN_EXPONENT = 10**11  # from here a spreadsheet shows a number with an exponent, and saves it so, rounded
 _MAY_CHANGE = rf"^[\s\x{{feff}}]|\s$|\.0$|^{_EXPONENT}$"
+_NO_IDS = ["", "\\N"]
 _EXACT_BITS = {"Float64": 53, "Float32": 24, "Float16": 11}
 _FEW_ROWS = 2**17
 _LEAST_IN_SHARE = 2**21
@@ -38,12 +39,26 @@ class Coded(NamedTuple):
 
 def clean_id(text: str) -> str:
     """Without spaces around it; and 7 for the 7.0 or 7e+00 that a program makes of a whole number."""
-    text = text.lstrip("\ufeff").strip()
+    text = text.strip()
+    while text.startswith("\ufeff"):
+        text = text[1:].lstrip()
     if re.fullmatch(r"-?(0|[1-9][0-9]*)\.0", text):
         return text[:-2]
     if re.fullmatch(_EXPONENT, text, re.ASCII) and (number := Decimal(text)) < _MOST_IN_EXPONENT and not number % 1:
         return str(int(number))
     return text
+
+
+def is_plain_id(text: str) -> bool:
+    """Whether it is surely a good id as it stands."""
+    is_short = len(text) <= MOST_ID_BYTES // 4
+    return (
+        is_short
+        and text not in _NO_IDS
+        and text.isprintable()
+        and not re.search(_EXPONENT, text)
+        and text == clean_id(text)
+    )
 
 
 def clean_ids(ids: pl.Series) -> pl.Series:
@@ -115,7 +130,7 @@ class Coder:
             codes = renumber(codes, numbers)
         rounded = f"the {self._role} id {{}} is a number that has lost its last digits; export the column as text"
         problems = {
-            f"the {self._role} id is missing": ids.is_in(["", "\\N"]),
+            f"the {self._role} id is missing": ids.is_in(_NO_IDS),
             rounded: ids.str.contains(f"^{_EXPONENT}$"),
         }
         faults = [Fault(bad.gather(codes), ids.gather(codes), text) for text, bad in problems.items() if bad.any()]

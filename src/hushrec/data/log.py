@@ -1,8 +1,7 @@
 """A log of who rated or clicked what, grouped by person."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Unpack
 
@@ -12,26 +11,24 @@ from numpy.typing import NDArray
 
 from hushrec.data import events
 from hushrec.data.catalogue import Catalogue
-from hushrec.data.columns import find_layout, sought_in_log
 from hushrec.data.formats.frames import listed
+from hushrec.data.heading import Heading, open_log
 from hushrec.data.histories import Histories
 from hushrec.data.ids import renumber
-from hushrec.data.names import ID_KEYS, ROLES, usual_role
-from hushrec.data.opening import open_table
+from hushrec.data.names import ROLES
 from hushrec.data.origins import BadRows, Origin
-from hushrec.data.paths import Source, is_path
+from hushrec.data.paths import Source
 from hushrec.data.people import People
 from hushrec.data.reading import USUAL, Reading, ReadingOptions
-from hushrec.data.rows import read_rows
+from hushrec.data.rows import Rows, read_rows
 from hushrec.data.times import RawTimes
 from hushrec.errors import InputError
 
-_notes = logging.getLogger("hushrec")
-_LONE_PERSON = "you"
+LONE_PERSON = "you"
 
 
 @dataclass(frozen=True, repr=False)
-class Log:
+class Log(Heading):
     """Raw data, which is not private. Rows are sorted by person, then by item id; repeated ratings by time.
 
     `users` are in order of appearance and keep their type. `rows` may repeat an item, and its items are
@@ -42,14 +39,9 @@ class Log:
     items: Catalogue
     item_type: pl.DataType
     rows: Histories
-    has_ratings: bool
-    person_column: str | None
-    person_header: str | None
     origin: Origin
     source_rows: NDArray[np.int32]
     raw_times: RawTimes | None
-    unread_columns: list[str]
-    column_names: dict[str, str]
 
     def __len__(self) -> int:
         return len(self.rows.items)
@@ -58,9 +50,8 @@ class Log:
         return f"<Log of {len(self):,} rows, {len(self.users):,} people and {len(self.items):,} items>"
 
     @property
-    def is_one_person(self) -> bool:
-        """Whether it came with no person column."""
-        return self.person_column is None
+    def heading(self) -> Heading:
+        return Heading(*(getattr(self, field.name) for field in fields(Heading)))
 
     def histories(self, catalogue: Catalogue, unrated: float | None = None, *, in_order: bool = False) -> Histories:
         """Each person's distinct items in `catalogue`, with their last rating of each; and `in_order`, their trail."""
@@ -75,7 +66,7 @@ class Log:
         return distinct._replace(items=catalogue.positions_or_end(self.items.ids)[distinct.items])
 
     def _distinct(self, unrated: float | None, *, in_order: bool) -> Histories:
-        return events.merged(self.rows, len(self.items), unrated, self.rows_in_order if in_order else None)
+        return events.merged(self.rows, unrated, self.rows_in_order if in_order else None)
 
     def commonest(self, most: int = 50_000) -> Catalogue:
         """Its leading items, to stand in for a public list in a measurement. They are not private."""
@@ -98,13 +89,6 @@ class Log:
     def times(self) -> NDArray[np.float64] | None:
         return None if self.raw_times is None else self.raw_times.seconds()[self.source_rows]
 
-    def warn_if_untimed(self) -> None:
-        if self.raw_times is None:
-            cure = f" If one of {self.unread_columns} is the time, name it with --columns." * bool(self.unread_columns)
-            _notes.warning(
-                "%s has no timestamp column, so its rows are taken to be in order.%s", self.origin.name, cure
-            )
-
     def where(self, keep: NDArray[np.bool_]) -> "Log":
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
@@ -112,7 +96,10 @@ class Log:
     def with_people(self, people: People) -> "Log":
         """With their attributes. A log of nobody becomes one of all these people, with no rows."""
         if not len(self.users) and people.users is not None and len(people.users):
-            return replace(self, users=people.users, rows=self.rows.with_empty(len(people.users))).with_people(people)
+            return replace(self, users=people.users, rows=self.rows.with_empty(len(people.users))).with_traits(people)
+        return self.with_traits(people)
+
+    def with_traits(self, people: People) -> "Log":
         return replace(self, rows=self.rows._replace(traits=people.traits_of(self.users, lone=self.is_one_person)))
 
     def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
@@ -122,9 +109,17 @@ class Log:
         self, scale: tuple[float, float] | None, unrated: float | None, reading: Reading, cure: str | None = None
     ) -> "Log":
         """A rating off the scale makes a bad row."""
+        log = self.sifted(scale, unrated, bad := BadRows(reading.skip_bad_rows), cure)
+        bad.report(self.name, len(log))
+        return log
+
+    def sifted(
+        self, scale: tuple[float, float] | None, unrated: float | None, bad: BadRows, cure: str | None = None
+    ) -> "Log":
+        """`on_scale`, for some of a log's people."""
         if scale is None or not (is_off := self.off_scale(scale, unrated)).any():
             return self
-        off, bad = np.flatnonzero(is_off), BadRows(reading.skip_bad_rows)
+        off = np.flatnonzero(is_off)
         first = off[self.source_rows[off].argmin()]
         rating, (low, high) = self.rows.ratings[first], scale
         problem = (
@@ -132,7 +127,6 @@ class Log:
         )
         usual = f"Train with the right --scale, or with --unrated {rating:g} if it means that there is no rating"
         bad.add(problem, len(off), cure or usual)
-        bad.report(self.origin.name, len(self) - len(off))
         return self.where(~is_off)
 
 
@@ -142,13 +136,16 @@ def read(data: Source, **reading: Unpack[ReadingOptions]) -> Log:
 
 
 def read_log(data: Source, reading: Reading, *, is_second: bool = False) -> Log:
-    """A command's second log may have the first's `columns`, or the usual ones."""
     if isinstance(data, Log):
         return _as_read(data, reading.without_columns() if is_second else reading)
     log = _read(data, reading, ROLES, one_person=False, is_second=is_second)
-    if not len(log):
-        raise InputError(f"{log.origin.name} has a header but no rows.")
+    check_rows(log.name, len(log))
     return log
+
+
+def check_rows(name: str, rows: int) -> None:
+    if not rows:
+        raise InputError(f"{name} has a header but no rows.")
 
 
 def read_history(
@@ -172,44 +169,27 @@ def _as_read(log: Log, reading: Reading) -> Log:
 
 
 def _read(data: Source, reading: Reading, roles: Sequence[str], *, one_person: bool, is_second: bool) -> Log:
-    table = open_table(data, reading, sought_in_log(reading.columns, one_person=one_person))
-    try:
-        layout = find_layout(table, reading.columns, roles, one_person=one_person)
-    except InputError:
-        if not (is_second and set(ID_KEYS) <= set(map(usual_role, table.names))):
-            raise
-        layout = find_layout(table, None, roles, one_person=one_person)
-    if not one_person or (is_path(data) and "user" in layout.positions):
-        taken = ", ".join(f"{role} is {layout.label(table, role)}" for role in layout.positions)
-        start = f", from {table.first}" * (table.first.split()[-1] != "1")
-        _notes.info("%s%s: %s.", table.name, start, taken)
-    unknown = [name for p, name in enumerate(table.names) if not (p in layout.positions.values() or name == "title")]
-    unknown = [name for name in unknown if name][:12] if reading.columns is None and layout.header else []
-    if "rating" in roles and "rating" not in layout.positions and unknown:
-        _notes.warning(
-            "%s has no rating column, so each row is a like. If one of %s is, name it with --columns.",
-            table.name,
-            unknown,
-        )
-    ids, cells, origin = read_rows(table, layout.positions, reading, header=layout.header)
+    table, layout, heading = open_log(data, reading, roles, one_person=one_person, is_second=is_second)
+    return log_of(heading, read_rows(table, layout.positions, reading, header=layout.header), reading)
+
+
+def log_of(heading: Heading, unsorted: Rows, reading: Reading) -> Log:
+    """It uses up the rows, whose memory it needs."""
+    ids, cells, origin, _ = unsorted
     item_ids, item_codes = ids["item"]
-    users, owners = ids.get("user") or (pl.Series([_LONE_PERSON]), np.zeros_like(item_codes))
+    users, owners = ids.get("user") or (pl.Series([LONE_PERSON]), np.zeros_like(item_codes))
     items, positions = Catalogue.of(item_ids)
-    ratings = cells["rating"].to_numpy() if "rating" in cells else np.full(len(owners), np.nan, np.float32)
-    times = RawTimes(cells["timestamp"], origin, reading.time_format) if "timestamp" in cells else None
-    of_repeats = times.seconds if times is not None and "rating" in cells else None
+    ratings = cells.pop("rating").to_numpy() if heading.has_ratings else np.full(len(owners), np.nan, np.float32)
+    times = RawTimes(cells["timestamp"], origin, reading.time_format) if heading.has_times else None
+    of_repeats = times.seconds if times is not None and heading.has_ratings else None
     rows, order = events.grouped(owners, len(users), renumber(item_codes, positions), len(items), ratings, of_repeats)
     return Log(
+        **vars(heading),
         users=users,
         items=items,
         item_type=item_ids.dtype,
         rows=rows,
-        has_ratings="rating" in cells,
-        person_column=layout.label(table, "user") if "user" in ids else None,
-        person_header=table.names[layout.positions["user"]] if "user" in ids and layout.header else None,
         origin=origin,
         source_rows=order,
         raw_times=times,
-        unread_columns=unknown,
-        column_names=layout.names(table),
     )

@@ -3,20 +3,21 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from hushrec.data.formats.frames import open_frame
-from hushrec.data.formats.jsonlines import JsonLines, open_json_lines
+from hushrec.data.formats.jsonlines import JsonLines, keys_of
 from hushrec.data.formats.parquet import open_parquet
 from hushrec.data.formats.streams import blocks_of, chunks_of, gunzipped
 from hushrec.data.names import ROLES, plain, usual_role
 from hushrec.data.paths import STANDARD_INPUT, Source, is_path, parts_at, split_sheet
 from hushrec.data.reading import Reading
-from hushrec.data.tables import Parse, Positions, Sought, Table
+from hushrec.data.tables import Files, Parse, Positions, Sought, Table
 from hushrec.errors import InputError
 
 _JSON_LINES = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*("|\})')
@@ -30,38 +31,76 @@ _NOT_READ = {
 }
 
 
+class _Form(NamedTuple):
+    """What a table's parts must share with the first, which is called `name`."""
+
+    name: str
+    names: list[str]
+    separator: str | None
+    is_json: bool
+
+
 def open_table(source: Source, reading: Reading, sought: Sought) -> Table:
     if not is_path(source):
         return open_frame(source)
     path, sheet = split_sheet(os.fspath(source))
-    if (parts := parts_at(path)) == [path]:
-        table = _open_file(path, sheet, reading, sought, is_part=False)
-        if table is None:
-            once = " It can be read once, and so stand for one file." * (path == STANDARD_INPUT)
-            raise InputError(f"{_name(path)} is empty.{once}")
-        return open_json_lines(table.name, [table]) if isinstance(table, JsonLines) else table
-    tables = filter(None, (_open_file(part, sheet, reading, sought, is_part=True) for part in parts))
-    if (first := next(tables, None)) is None:
+    is_part = (parts := parts_at(path)) != [path]
+    open_file = partial(_open_file, sheet=sheet, reading=reading, sought=sought, is_part=is_part)
+    tables = filter(None, map(open_file, parts))
+    if (first := next(tables, None)) is None and is_part:
         raise InputError(f"There is no file with anything in it at {path}. Check the path.")
-
-    def alike(other: Table | JsonLines) -> Any:
-        if type(other) is not type(first):
-            raise _not_parts(first.name, other.name)
-        return other
-
-    if isinstance(first, JsonLines):
-        return open_json_lines(path, chain([first], map(alike, tables)))
+    if first is None:
+        once = " It can be read once, and so stand for one file." * (path == STANDARD_INPUT)
+        raise InputError(f"{_name(path)} is empty.{once}")
+    is_on_disk = path != STANDARD_INPUT and all(map(os.path.isfile, parts))
+    if is_json := isinstance(first, JsonLines):
+        lines = (_as_json(first.name, table) for table in chain([first], tables))
+        if is_on_disk:  # so it can be read twice, and need not be held
+            names, tables = keys_of(_name(path), lines), filter(None, map(open_file, parts))
+        else:
+            held = [(part.name, list(part.blocks)) for part in lines]
+            names = keys_of(_name(path), (JsonLines(name, iter(blocks)) for name, blocks in held))
+            tables = filter(None, (JsonLines(name, iter(blocks)) for name, blocks in held))
+        start = _as_json(first.name, next(tables)).table(names)
+    else:
+        start = first
+    form = _Form(start.name, start.names, start.separator, is_json)
 
     def batches(positions: Positions, header: bool) -> Iterator[Parse]:
-        yield from first.batches(positions, header)
-        for table in map(alike, tables):
-            yield from table.batches(_matched(first, table, positions, header), header)
+        return chain(start.batches(positions, header), _batches(form, tables, positions, header))
 
-    return replace(first, name=path, batches=batches)
+    files = Files(parts, partial(_batches_at, form, open_file)) if is_on_disk else None
+    return replace(start, name=path if is_part else start.name, batches=batches, files=files)
 
 
-def _matched(first: Table, other: Table, positions: Positions, header: bool) -> Positions:
+def _batches_at(
+    form: _Form,
+    open_file: Callable[[str], Table | JsonLines | None],
+    paths: Sequence[str],
+    positions: Positions,
+    header: bool,
+) -> Iterator[Parse]:
+    return _batches(form, filter(None, map(open_file, paths)), positions, header)
+
+
+def _batches(form: _Form, parts: Iterable[Table | JsonLines], positions: Positions, header: bool) -> Iterator[Parse]:
+    for part in parts:
+        if isinstance(part, JsonLines) != form.is_json:
+            raise _not_parts(form.name, part.name)
+        table = part.table(form.names) if isinstance(part, JsonLines) else part
+        yield from table.batches(_matched(form, table, positions, header), header)
+
+
+def _as_json(first: str, part: Table | JsonLines) -> JsonLines:
+    if not isinstance(part, JsonLines):
+        raise _not_parts(first, part.name)
+    return part
+
+
+def _matched(first: _Form, other: Table, positions: Positions, header: bool) -> Positions:
     """Where another part has the same columns. It may have them in another order."""
+    if other.name == first.name and other.names == first.names:
+        return positions
     ours, theirs = ([plain(name) for name in table.names] for table in (first, other))
     if first.separator != other.separator:
         raise _not_parts(first.name, other.name)

@@ -47,9 +47,9 @@ class People:
             raise InputError(f"{self.name} has several people, and the history has no user column to say whose it is.")
         return self.traits.take(np.full(len(users), len(self.traits.starts) - 2))
 
-    def mismatch(self, users: pl.Series, name: str) -> str:
+    def mismatch(self, user: object, name: str) -> str:
         theirs = f", whose first is {str(self.users[0])!r}" if self.users is not None and len(self.users) else ""
-        return f"Nobody in {name}, such as {str(users[0])!r}, has attributes in {self.name}{theirs}. Ids match as text."
+        return f"Nobody in {name}, such as {str(user)!r}, has attributes in {self.name}{theirs}. Ids match as text."
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +67,7 @@ class Attributes:
         """Where each of its people is among the `users` of the log `name`, or -1. Some must be there."""
         places = np.full(1, -1, np.int32) if self.users is None else find(self.users, users)
         if not (places >= 0).any():
-            raise InputError(self.people().mismatch(users, name))
+            raise InputError(self.people().mismatch(users[0], name))
         return places
 
     def people(self) -> People:
@@ -81,7 +81,7 @@ class Attributes:
 
 
 def read_people(source: Source, reading: Reading = USUAL, user_column: str | None = None) -> People:
-    return read_attributes(source, reading, user_column).people()
+    return source if isinstance(source, People) else read_attributes(source, reading, user_column).people()
 
 
 def read_attributes(source: Source, reading: Reading, user_column: str | None) -> Attributes:
@@ -96,7 +96,7 @@ def read_attributes(source: Source, reading: Reading, user_column: str | None) -
     if not (kept := [p for p, name in enumerate(names) if p != user and name not in ROW_NUMBERS]):
         raise InputError(f"{table.name} has no column of attributes beside the user's.")
     positions = ({} if user is None else {"user": user}) | {str(position): position for position in kept}
-    ids, cells, origin = read_rows(table, positions, reading, header=header)
+    ids, cells, origin, _ = read_rows(table, positions, reading, header=header)
     if user is None and len(cells[str(kept[0])]) > 1:
         raise InputError(f"{table.name} does not say whose rows they are. Give it a header, with a column `user`.")
     users, codes = ids.get("user") or (None, np.zeros(1, np.int32))

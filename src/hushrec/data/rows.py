@@ -1,5 +1,6 @@
 """From a table's cells to ids and values. Logs, histories, pairs, catalogues, people and features all come this way."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from hushrec.data.origins import BadRows, Fault, Origin, Stretch
 from hushrec.data.reading import Reading
 from hushrec.data.tables import Batch, Parse, Positions, Table, check_height
 from hushrec.data.times import parse_times, with_clock
-from hushrec.data.values import as_text, joined, parse_ratings, with_points
+from hushrec.data.values import as_text, joined, narrowed, parse_ratings, with_points
 from hushrec.progress import Progress
 from hushrec.threads import in_order
 
@@ -26,37 +27,60 @@ class Rows(NamedTuple):
     ids: dict[str, Coded]
     cells: dict[str, pl.Series]
     origin: Origin
+    height: int
+
+
+class Collector:
+    """Joins cleaned batches and numbers their ids. `names` has each column's own, and `as_text` is for ids."""
+
+    def __init__(self, names: dict[str, str], *, as_text: bool) -> None:
+        self._names, self.height = names, 0
+        self._coders = {key: Coder(key, as_text=as_text) for key in names if key in ID_KEYS}
+        self._others = {key: list[pl.Series]() for key in names if key not in (*ID_KEYS, OTHER_HALF)}
+
+    def add(self, cells: dict[str, pl.Series]) -> None:
+        self.height += len(next(iter(cells.values())))
+        for key, column in cells.items():
+            (self._coders[key].add if key in ID_KEYS else self._others[key].append)(column)
+
+    def finish(self, origin: Origin, bad: BadRows) -> Rows:
+        """It keeps nothing."""
+        finished = {key: self._coders.pop(key).finish() for key in list(self._coders)}
+        ids = {key: coded for key, (coded, _) in finished.items()}
+        cells = {key: joined(self._others.pop(key)).alias(self._names[key]) for key in list(self._others)}
+        if (good := bad.sift([fault for _, faults in finished.values() for fault in faults], origin)) is None:
+            return Rows(ids, cells, origin, self.height)
+        ids, cells = {k: c.where(good) for k, c in ids.items()}, {k: c.filter(good) for k, c in cells.items()}
+        return Rows(ids, cells, origin.take(np.flatnonzero(good)), int(good.sum()))
 
 
 def read_rows(table: Table, positions: Positions, reading: Reading, *, header: bool) -> Rows:
-    """Rows that are empty or that repeat the header are passed over. Bad ones are refused, or skipped and counted.
+    """Bad rows are refused, or skipped and counted.
 
     `positions` has each column under its role, or as `title`; one of attributes or features, under its own number.
     """
-    coders = {key: Coder(key, as_text=table.is_grid) for key in positions if key in ID_KEYS}
-    others = {key: list[pl.Series]() for key in positions if key not in (*coders, OTHER_HALF)}
-    stretches, count, bad = list[Stretch](), 0, BadRows(reading.skip_bad_rows)
-    progress = Progress(f"Reading {table.name}: block")
-    names = {key: table.names[position] for key, position in positions.items()}
+    collector = Collector(table.names_of(positions), as_text=table.is_grid)
+    stretches, bad = list[Stretch](), BadRows(reading.skip_bad_rows)
+    for batch in clean_batches(table, positions, reading, bad, header=header):
+        stretches.append(batch.stretch)
+        check_height(table.name, collector.height + len(batch.stretch.numbers))
+        collector.add(batch.cells)
+    rows = collector.finish(Origin(table.name, stretches), bad)
+    bad.report(table.name, rows.height)
+    return rows
+
+
+def clean_batches(
+    table: Table, positions: Positions, reading: Reading, bad: BadRows, *, header: bool
+) -> Iterator[Batch]:
+    """Without the rows that are empty, that repeat the header, or that can be seen to be `bad`."""
+    progress, names = Progress(f"Reading {table.name}: block"), table.names_of(positions)
     may_recur = header and table.is_grid and len(table.names) > 1 and not any(map(str.isdecimal, names.values()))
     clean = partial(_cleaned, table, names if may_recur else None, reading)
     for batch, own in in_order(clean, table.batches(positions, header)):
         bad.include(own)
-        stretches.append(batch.stretch)
-        check_height(table.name, count := count + len(batch.stretch.numbers))
-        for key, column in batch.cells.items():
-            (coders[key].add if key in coders else others[key].append)(column)
+        yield batch
         progress()
-
-    finished = [coder.finish() for coder in coders.values()]
-    ids = {key: coded for key, (coded, _) in zip(coders, finished, strict=True)}
-    cells = {key: joined(columns).alias(names[key]) for key, columns in others.items()}
-    origin = Origin(table.name, stretches)
-    if (good := bad.sift([fault for _, faults in finished for fault in faults], origin)) is not None:
-        ids, cells = {k: c.where(good) for k, c in ids.items()}, {k: c.filter(good) for k, c in cells.items()}
-        origin, count = origin.take(np.flatnonzero(good)), int(good.sum())
-    bad.report(table.name, count)
-    return Rows(ids, cells, origin)
 
 
 def _cleaned(table: Table, header: dict[str, str] | None, reading: Reading, parse: Parse) -> tuple[Batch, BadRows]:
@@ -74,6 +98,8 @@ def _cleaned(table: Table, header: dict[str, str] | None, reading: Reading, pars
         cells["timestamp"] = with_clock(
             *(as_text(c, origin, "times") for c in (cells["timestamp"], cells.pop(OTHER_HALF)))
         )
+    elif "timestamp" in cells:
+        cells["timestamp"] = narrowed(cells["timestamp"])
     if has_commas:
         cells |= {key: with_points(column) for key, column in cells.items() if key.isdecimal()}
     if "timestamp" in cells and bad.skip:

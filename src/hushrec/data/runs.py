@@ -1,5 +1,6 @@
 """A list of whole numbers for each person, kept in one array."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,11 @@ class Runs(NamedTuple):
     @classmethod
     def empty(cls, people: int) -> "Runs":
         return cls(np.zeros(people + 1, np.int64), np.zeros(0, np.int32))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Runs"]) -> "Runs":
+        lengths = np.concatenate([np.diff(part.starts) for part in parts])
+        return cls(np.r_[0, np.cumsum(lengths)], np.concatenate([part.values for part in parts]))
 
     def owners(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))

@@ -1,7 +1,8 @@
 """A table of raw cells, which is what every kind of file or frame becomes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,6 +37,13 @@ class Batch(NamedTuple):
 Parse = Callable[[BadRows], Batch]
 
 
+class Files(NamedTuple):
+    """A table's parts on disk. `batches` reads some of them, in any process."""
+
+    paths: list[str]
+    batches: Callable[[Sequence[str], Positions, bool], Iterator[Parse]]
+
+
 @dataclass(frozen=True)
 class Table:
     """`names` are the columns' own names or, in a `grid` such as text or a sheet, its first row, which may prove to
@@ -50,6 +58,7 @@ class Table:
     first: str = "row 1"
     separator: str | None = None
     separator_in_doubt: bool = False
+    files: Files | None = None
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.names))
@@ -57,6 +66,14 @@ class Table:
     @property
     def is_grid(self) -> bool:
         return bool(self.head)
+
+    def of_files(self, paths: Sequence[str]) -> "Table":
+        """Some of its parts, as a table that can be sent to another process."""
+        assert self.files is not None
+        return replace(self, batches=partial(self.files.batches, paths), head=self.head[:1], files=None)
+
+    def names_of(self, positions: Positions) -> dict[str, str]:
+        return {key: self.names[position] for key, position in positions.items()}
 
 
 class Sought(NamedTuple):
@@ -130,10 +147,19 @@ def check_height(name: str, rows: int) -> None:
 def in_batches(name: str, cells: dict[str, pl.Series], first: int = 1) -> Iterator[Parse]:
     """Columns that are in memory already."""
     height = len(next(iter(cells.values())))
-    for start in range(0, max(height, 1), _BATCH_ROWS):
-        numbers = range(first + start, first + min(start + _BATCH_ROWS, height))
-        batch = Batch({key: c.slice(start, _BATCH_ROWS) for key, c in cells.items()}, Stretch(name, "row", numbers))
-        yield lambda _, batch=batch: batch  # type: ignore[misc]
+    return in_slices(name, height, lambda *rows: {key: column.slice(*rows) for key, column in cells.items()}, first)
+
+
+def in_slices(
+    name: str, height: int, sliced: Callable[[int, int], dict[str, pl.Series]], first: int = 1
+) -> Iterator[Parse]:
+    """`sliced` gives the cells from a row on, for so many rows."""
+
+    def parse(start: int, _: BadRows) -> Batch:
+        count = min(_BATCH_ROWS, height - start)
+        return Batch(sliced(start, count), Stretch(name, "row", range(first + start, first + start + count)))
+
+    return (partial(parse, start) for start in range(0, max(height, 1), _BATCH_ROWS))
 
 
 def summary(error: BaseException) -> str:

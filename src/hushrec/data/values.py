@@ -1,6 +1,6 @@
 """What a cell means as a number or a rating. No cell's meaning depends on another row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from hushrec.errors import InputError
 
 # What R, databases and pandas write for a gap.
 GAPS = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+_IN_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 _GAP_IN_DIGITS = r" '\x{a0}\x{202f}\x{2019}"
 
 
@@ -22,15 +23,28 @@ def as_text(column: pl.Series, origin: Origin, what: str) -> pl.Series:
 
 
 def joined(columns: Sequence[pl.Series]) -> pl.Series:
-    """One column from parts, as text if they differ in type."""
+    """One column from parts."""
     if len(columns) == 1:
         return columns[0]
     columns = [column for column in columns if len(column)] or columns[:1]
-    types = {column.dtype for column in columns} - {pl.Null()}
-    if len(types) > 1 and any(dtype.is_nested() for dtype in types):
-        raise InputError(f"The column {columns[0].name!r} is of {' and of '.join(map(str, types))}. Give it one type.")
-    dtype = types.pop() if len(types) == 1 else pl.String()
+    dtype = common_type(columns[0].name, (column.dtype for column in columns))
     return pl.concat([column.cast(dtype) for column in columns], rechunk=False)
+
+
+def common_type(name: str, dtypes: Iterable[pl.DataType]) -> pl.DataType:
+    """One in which no part's cells change. It is text if nothing else will do."""
+    if len(types := set(dtypes) - {pl.Null()}) == 1:
+        return types.pop()
+    if any(dtype.is_nested() for dtype in types):
+        raise InputError(f"The column {name!r} is of {' and of '.join(map(str, types))}. Give it one type.")
+    return pl.Int64() if types and all(dtype in _IN_INT64 for dtype in types) else pl.String()
+
+
+def narrowed(column: pl.Series) -> pl.Series:
+    """Whole numbers in half the room, if they fit."""
+    if column.dtype != pl.Int64 or (narrow := column.cast(pl.UInt32, strict=False)).null_count() > column.null_count():
+        return column
+    return narrow
 
 
 def without_gaps(text: pl.Series) -> pl.Series:

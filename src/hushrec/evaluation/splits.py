@@ -42,10 +42,10 @@ def by_time(log: Log) -> Split:
     """The latest fifth of the rows is hidden, and people show all that they did before."""
     times = log.times()
     if times is None:
-        raise InputError(f"{log.origin.name} has no timestamp column. Name it with --columns, or use --split person.")
+        raise InputError(f"{log.name} has no timestamp column. Name it with --columns, or use --split person.")
     late = times > np.quantile(times, 1 - HELD_OUT, method="lower")
     if not late.any():
-        raise InputError(f"The latest fifth of {log.origin.name} all has one time. Use --split person.")
+        raise InputError(f"The latest fifth of {log.name} all has one time. Use --split person.")
     before = log.where(~late)
     return Split(before, before, log.where(late))
 

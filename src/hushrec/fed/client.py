@@ -83,7 +83,7 @@ class Client:
         """
         log = read_history(history, Reading(**reading))
         if len(log.users) > 1:
-            raise InputError(f"{log.origin.name} has {len(log.users):,} people. A device holds one person's history.")
+            raise InputError(f"{log.name} has {len(log.users):,} people. A device holds one person's history.")
         self._server.token = self._outbox.credential(self._server.host, self._token)
         self._server.patience = self._patience if wait else min(self._patience, _PATIENCE_WITHOUT_WAITING)
         try:

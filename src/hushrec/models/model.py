@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.catalogue import Catalogue, find, read_catalogue
+from hushrec.data.catalogue import Catalogue, find
+from hushrec.data.heading import Heading
 from hushrec.data.histories import Histories
 from hushrec.data.ids import clean_id
 from hushrec.data.log import Log, read_history
@@ -25,11 +26,14 @@ from hushrec.data.runs import Runs
 from hushrec.defaults import LIST_LENGTH
 from hushrec.errors import InputError
 from hushrec.models import file, ranking
+from hushrec.models.listing import Lister
 from hushrec.models.registry import MODELS, model_named
+from hushrec.models.remarks import Remarks
 from hushrec.models.scorer import Scorer
 from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.ledger import Balance
 from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
+from hushrec.shards.choosing import Memory, Scheduler, store_for
 
 LONGEST_LIST = 10_000
 _notes = logging.getLogger("hushrec")
@@ -75,25 +79,22 @@ class Model:
         explain: bool = False,
         allow_seen: bool = False,
         people: Source = None,
+        scheduler: Scheduler = None,
+        memory: Memory = None,
         **reading: Unpack[ReadingOptions],
     ) -> pl.DataFrame:
         """The best `n` unseen items for each person in `history`: user, item, rank, score.
 
         `only` and `exclude` are lists of items. `explain` adds the person's own items that led to each result.
-        `allow_seen` lets lists hold those too. `people` has their attributes, for `hybrid`.
+        `allow_seen` lets lists hold those too. `people` has their attributes, for `hybrid`. `scheduler` and `memory`
+        are as for `train`.
         """
-        return pl.concat(
-            self.recommend_in_parts(
-                history,
-                n,
-                only=only,
-                exclude=exclude,
-                explain=explain,
-                allow_seen=allow_seen,
-                people=people,
-                **reading,
-            )
-        )
+        lister, is_usual = self._lister(n, explain, allow_seen), people is scheduler is memory is None and not reading
+        if is_usual and (lists := lister.of_plain(history, only, exclude)) is not None:
+            return lists
+        how = Reading(**reading)
+        parts = list(_parts(lister.filtered(only, exclude, how), history, people, how, scheduler, memory))
+        return parts[0] if len(parts) == 1 else pl.concat(parts)
 
     def recommend_in_parts(
         self,
@@ -105,37 +106,13 @@ class Model:
         explain: bool = False,
         allow_seen: bool = False,
         people: Source = None,
+        scheduler: Scheduler = None,
+        memory: Memory = None,
         **reading: Unpack[ReadingOptions],
     ) -> Iterator[pl.DataFrame]:
-        """`recommend`, a few thousand people at a time, so that the result need not fit in memory."""
-        self.refuse_generator()
-        check_length(n)
-        log = read_history(history, how := Reading(**reading))
-        if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
-            _notes.warning("The history has no ratings, which this model needs, so these are the popular items.")
-        if people is not None:
-            log = log.with_people(self._people(people, log, how))
-        histories, ids = self._checked_histories(log, how), self.catalogue.ids_as(log.item_type)
-        ranker, n = self._filtered(only, exclude, how), max(min(n, len(ids)), 1)
-
-        def part(ranked: ranking.Ranked) -> pl.DataFrame:
-            first, block, tastes, lists, scores = ranked
-            owners, places = np.nonzero(lists >= 0)
-            result = {
-                "user": log.users.gather(owners + first),
-                "item": ids.gather(lists[owners, places]),
-                "rank": places + 1,
-                "score": scores[owners, places],
-            } | self._titles("title", lists[owners, places])
-            if explain:
-                own_items = ranking.reasons(self.scorer, block, tastes, lists)[owners, places]
-                for number, column in enumerate(own_items.T, 1):
-                    positions = pl.Series(column).replace(-1, None)
-                    result[f"because_{number}"] = ids.gather(positions)
-                    result |= self._titles(f"because_{number}_title", positions)
-            return pl.DataFrame(result)
-
-        return ranker.rank(histories, n, part, allow_seen=allow_seen)
+        """`recommend`, some thousands of people at a time, so that the result need not fit in memory."""
+        lister, how = self._lister(n, explain, allow_seen), Reading(**reading)
+        return _parts(lister.filtered(only, exclude, how), history, people, how, scheduler, memory)
 
     def predict(
         self,
@@ -150,9 +127,7 @@ class Model:
         log = read_history(history, how := Reading(**reading))
         asked = read_history(pairs, how, roles=("user", "item"), is_second=True)
         if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
-            raise InputError(
-                f"{log.origin.name} has no rating column, or --columns leaves it out. Predictions need it."
-            )
+            raise InputError(f"{log.name} has no rating column, or --columns leaves it out. Predictions need it.")
         if not self.scorer.predicts_ratings:
             _notes.warning(
                 "This %s model gives scores for ranking, not ratings. --model mf does, and als, knn, perturbed"
@@ -161,17 +136,19 @@ class Model:
             )
         for one, other in ((asked, log), (log, asked)):
             if one.is_one_person and len(one) and len(other.users) > 1:
-                raise InputError(f"{one.origin.name} has no user column, but {other.origin.name} has several people.")
+                raise InputError(f"{one.name} has no user column, but {other.name} has several people.")
         lone = (asked.is_one_person or log.is_one_person) and len(asked.users) == len(log.users) == 1
         found = np.zeros(1, np.int32) if lone else find(asked.users, log.users)
         if len(log) and len(asked) and found.max() < 0:
-            _notes.warning("Nobody in %s has a history in %s.", asked.origin.name, log.origin.name)
+            _notes.warning("Nobody in %s has a history in %s.", asked.name, log.name)
 
-        histories = self._checked_histories(log, how).take(found)
-        if people is not None:
-            named = log if lone and asked.is_one_person else asked
-            traits = self._people(people, named, how).traits_of(named.users, lone=named.is_one_person)
+        log = log.on_scale(self.scale, self.unrated, how)
+        Remarks.on(self, log, histories := self.histories(log)).say_of_items(self, log)
+        histories, named = histories.take(found), log if lone and asked.is_one_person else asked
+        if (table := self.read_people(people, named, how)) is not None:
+            traits = table.traits_of(named.users, lone=named.is_one_person)
             histories = histories._replace(traits=traits if len(found) else None)
+            Remarks.on(self, named, histories).say_of_people(table, named)
         users, items = asked.in_source_order()
         positions = self.catalogue.positions_or_end(asked.items.ids)
         scores = self.on_scale(ranking.pair_scores(self.scorer, histories, users, positions[items]))
@@ -190,7 +167,7 @@ class Model:
             _notes.warning("The model knows of no items like %r, so these are the popular items.", str(item))
         ids = self.catalogue.ids_as(pl.Int64() if isinstance(item, Integral) else pl.String())
         result = {"item": ids.gather(best), "rank": np.arange(1, len(best) + 1), "score": scores}
-        return pl.DataFrame(result | self._titles("title", best))
+        return pl.DataFrame(result | self.catalogue.titled("title", best))
 
     def inspect(self) -> dict[str, Any]:
         """All that the model says of itself, with the item ids."""
@@ -232,51 +209,29 @@ class Model:
     def knows_any(self, traits: Runs) -> bool:
         return bool(np.isin(traits.values, self.scorer.arrays["traits"]).any())
 
-    def _people(self, source: Source, log: Log, reading: Reading) -> People:
-        if not self.scorer.reads_attributes:
+    def read_people(self, source: Source, log: Heading, reading: Reading) -> People | None:
+        if source is not None and not self.scorer.reads_attributes:
             raise InputError(f"--people goes with a hybrid model, and this one is {self.scorer.name}.")
-        people = read_people(source, reading, log.person_header)
-        own = people.traits_of(log.users, lone=log.is_one_person)
-        if len(log.users) and not len(own.values):
-            _notes.warning(people.mismatch(log.users, log.origin.name))
-        elif len(log.users) and not self.knows_any(own):
-            _notes.warning(
-                "The model knows none of these people's attributes in %s. Are its columns named as in training?",
-                people.name,
-            )
-        return people
-
-    def _checked_histories(self, log: Log, reading: Reading) -> Histories:
-        log = log.on_scale(self.scale, self.unrated, reading)
-        if not len(self.catalogue):
-            _notes.warning("The model names no items: too few people shared any. Train it with --items.")
-        if self.scorer.reads_order and log.unread_columns:
-            log.warn_if_untimed()
-        histories = self.histories(log)
-        if len(log) and len(self.catalogue) and histories.items.min() == len(self.catalogue):
-            _notes.warning("The model knows none of the items in %s. Are their ids written alike?", log.origin.name)
-        return histories
-
-    def _filtered(self, only: Source, exclude: Source, reading: Reading) -> ranking.Ranker:
-        if only is None and exclude is None:
-            return self.ranker
-
-        def listed(option: str, source: Source) -> NDArray[np.bool_]:
-            items = read_catalogue(source, reading)
-            found = items.positions(self.catalogue.keys) >= 0
-            if len(items) and not found.any():
-                _notes.warning("The model knows none of the items in %s. Are their ids written alike?", option)
-            return found
-
-        allowed = np.ones(len(self.catalogue), np.bool_) if only is None else listed("--only", only)
-        return ranking.Ranker(self.scorer, allowed if exclude is None else allowed & ~listed("--exclude", exclude))
+        return None if source is None else read_people(source, reading, log.person_header)
 
     @cached_property
     def ranker(self) -> ranking.Ranker:
         return ranking.Ranker(self.scorer)
 
-    def _titles(self, name: str, positions: np.ndarray | pl.Series) -> dict[str, pl.Series]:
-        return {} if self.catalogue.titles is None else {name: self.catalogue.titles.gather(positions)}
+    def _lister(self, n: int, explain: bool, allow_seen: bool) -> Lister:
+        self.refuse_generator()
+        check_length(n)
+        return Lister(self, max(min(n, len(self.catalogue)), 1), explain, allow_seen)
+
+
+def _parts(
+    lister: Lister, history: Source, people: Source, reading: Reading, scheduler: Scheduler, memory: Memory
+) -> Iterator[pl.DataFrame]:
+    def of_shards() -> Iterator[pl.DataFrame]:
+        with store_for(scheduler, memory) as store:
+            yield from lister.of_shards(history, people, reading, store)
+
+    return lister.of_log(history, people, reading) if scheduler is memory is None else of_shards()
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -34,9 +34,9 @@ class Owner:
         policy = read_policy(source)
         log = read_history(history, reading)
         if len(log.users) > 1:
-            raise InputError(f"{log.origin.name} has {len(log.users):,} people. A peer holds one person's ratings.")
+            raise InputError(f"{log.name} has {len(log.users):,} people. A peer holds one person's ratings.")
         if len(log) and not log.has_ratings:
-            raise InputError(f"{log.origin.name} has no rating column, and peers compare ratings.")
+            raise InputError(f"{log.name} has no rating column, and peers compare ratings.")
         log = log.on_scale(policy.scale, policy.unrated, reading, "Change the policy's `scale` or `unrated`")
         catalogue = None if policy.items is None else read_catalogue(policy.items, reading)
         if max(len(log.items), len(catalogue or ())) > MOST_ITEMS or (catalogue is not None and not len(catalogue)):

@@ -25,7 +25,7 @@ from hushrec.peers.policy import PolicySource
 from hushrec.peers.profile import Profile
 from hushrec.state import EXCLUSIVE, State, claim
 from hushrec.threads import in_background
-from hushrec.web.calling import LOOPBACK, trusting_file
+from hushrec.web.calling import trusting_file
 from hushrec.web.listening import Listener
 from hushrec.web.tokens import read_token
 
@@ -77,7 +77,7 @@ def peer_serve(
     token, trusted, given = read_token(token_file), trusting_file(ca), given_peers(peer)
     guarded = token is not None, (tls := tls or tls_cert is not None)
     check_whole("--questions-a-minute", questions_a_minute, 10**6)
-    if token is not None and not tls and host not in LOOPBACK:
+    if token is not None and not tls and host not in defaults.LOOPBACK:
         raise InputError("A token must not cross a network in the clear. Add --tls, or --tls-cert and --tls-key.")
     claim(state, "peer")
     with closing(Door(state)) as door, closing(Profile(state)) as profile, closing(AddressBook(state)) as book:

@@ -46,7 +46,7 @@ class Adviser:
         own = self._reader.own(asked)
         if self._lacks_ratings(own):
             own.notes.append("The history has no ratings, which this model needs, so these are the popular items.")
-        wish, length = (asked, own, self._filtered(asked, own)), len(own.items)
+        wish, length = (asked, own, self._filtered(asked, own)), len(own.events.items)
         is_heavy = length > _LIGHT_ITEMS or asked.n > _LIGHT_LENGTH or asked.explain * length * asked.n > _LIGHT_REASONS
         if is_heavy or asked.attributes:
             return (await asyncio.to_thread(self._lists, [wish]))[0]
@@ -58,7 +58,7 @@ class Adviser:
             raise Refusal(422, "The history has no ratings, and predictions start from a person's ratings.")
         if not self._scorer.predicts_ratings:
             own.notes.append(f"This {self._scorer.name} model gives scores for ranking, not ratings.")
-        if len(own.items) + len(items) > _LIGHT_ITEMS or asked.attributes:
+        if len(own.events.items) + len(items) > _LIGHT_ITEMS or asked.attributes:
             return (await asyncio.to_thread(self._predictions, [(asked, own, items)]))[0]
         return await self._predictor(self._predictions, (asked, own, items))
 
@@ -96,7 +96,7 @@ class Adviser:
         return TitleIndex(self._model)
 
     def _lacks_ratings(self, own: Own) -> bool:
-        return self._scorer.predicts_ratings and bool(own.items) and bool(np.isnan(own.ratings).all())
+        return self._scorer.predicts_ratings and bool(own.events.items) and bool(np.isnan(own.events.ratings).all())
 
     def _filtered(self, asked: Recommend, own: Own) -> list[int]:
         barred = self._reader.known(asked.exclude, "exclude", own.notes) if asked.exclude else []

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data import events
+from hushrec.data.brief import Brief, block_of
 from hushrec.data.histories import Histories
 from hushrec.data.ids import clean_id
 from hushrec.data.origins import Origin, Stretch, refuse
@@ -24,29 +24,23 @@ _UNKNOWN = "The model knows none of the items in `{}`. Are their ids written ali
 
 
 class Own(NamedTuple):
-    """One person's events. Items outside the catalogue are numbered from its end."""
-
-    items: list[int]
-    ratings: NDArray[np.float32]
-    times: NDArray[np.float64] | None
+    events: Brief
     notes: list[str]
 
 
 class Reader:
     def __init__(self, model: Model) -> None:
         self._model, self.ids = model, model.catalogue.ids.to_list()
-        self._positions: dict[str | int, int] = {item: position for position, item in enumerate(model.catalogue.keys)}
 
     def positions(self, ids: Sequence[str | int], field: str) -> list[int]:
         """Where each id is in the catalogue. Each unknown one has a number of its own, past the end."""
-        try:
-            return [self._positions[item] for item in ids]
-        except KeyError:
-            known, texts = self._positions, [clean_id(str(item)) for item in ids]
+        catalogue, texts = self._model.catalogue, list(map(str, ids))
+        if max(numbers := catalogue.numbered(texts), default=0) < len(self.ids):
+            return numbers
+        texts = [text if n < len(self.ids) else clean_id(text) for text, n in zip(texts, numbers, strict=True)]
         if "" in texts:
             raise Refusal(422, f"An id is blank - at `$.{field}`")
-        others = {item: number for number, item in enumerate(sorted({t for t in texts if t not in known}), len(known))}
-        return [known[item] if item in known else others[item] for item in texts]
+        return catalogue.numbered(texts)
 
     def known(self, ids: Sequence[str | int], field: str, notes: list[str]) -> list[int]:
         found = [position for position in self.positions(ids, field) if position < len(self.ids)]
@@ -66,22 +60,11 @@ class Reader:
             )
         notes = [_UNKNOWN.format("history")] if items and min(items) >= len(self.ids) else []
         times_matter = model.scorer.reads_order or len(set(items)) < len(items)
-        return Own(items, ratings, _times(history) if times_matter else None, notes)
+        return Own(Brief(items, ratings, _times(history) if times_matter else None), notes)
 
     def block(self, people: Sequence[Own]) -> Histories:
-        model, lengths = self._model, [len(own.items) for own in people]
-        items = np.fromiter(chain.from_iterable(own.items for own in people), np.int32, sum(lengths))
-        distinct, codes = np.unique(items, return_inverse=True)
-        owners = np.repeat(np.arange(len(people), dtype=np.int32), lengths)
-
-        def times(rows: NDArray[np.int32]) -> NDArray[np.float64]:
-            return np.concatenate([np.zeros(len(o.items)) if o.times is None else o.times for o in people])[rows]
-
-        ratings = np.concatenate([own.ratings for own in people])
-        rows, sources = events.grouped(owners, len(people), codes.astype(np.int32), len(distinct), ratings, times)
-        order = events.in_order(rows, sources, times(sources)) if model.scorer.reads_order else None
-        once = events.merged(rows, len(distinct), model.unrated, order)
-        return once._replace(items=np.minimum(distinct, len(self.ids))[once.items])
+        model, briefs = self._model, [own.events for own in people]
+        return block_of(briefs, len(self.ids), model.unrated, in_order=model.scorer.reads_order)
 
     def described(self, block: Histories, person: Person, notes: list[str]) -> Histories:
         """A block of that one person, with their attributes."""

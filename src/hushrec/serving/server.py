@@ -23,7 +23,7 @@ from hushrec.serving.editions import Editions
 from hushrec.serving.metrics import Metrics
 from hushrec.serving.service import Service
 from hushrec.serving.workers import supervise, worker
-from hushrec.web.calling import LOOPBACK, checked_url
+from hushrec.web.calling import checked_url
 from hushrec.web.listening import Tls, address, open_port, settings
 from hushrec.web.tokens import read_token
 
@@ -61,7 +61,7 @@ def serve(
         opened = stack.enter_context(closing(open_port(host, port)))
         if not editions.current.model.privacy.private:
             _notes.warning("%s Its answers can give away the people that it learnt from.", NOT_PRIVATE)
-        if host not in LOOPBACK and tls is None:
+        if host not in defaults.LOOPBACK and tls is None:
             _notes.warning("Histories will cross the network in the clear, unless a proxy in front of this has TLS.")
         _notes.info("Serving %r at %s", editions.current.model, url.copy_with(port=opened.getsockname()[1]))
         configured = partial(

@@ -58,12 +58,12 @@ class Trial:
         real, made = (self._parts.train, self._twin) if generator is None else (self._log, drawing.as_log(generator))
         result = Fidelity(_resemblance(self._recipe, real, made), self._utility, self._linkage)
         with replacing(self._output) as file:
-            file.write(fidelity_report.report(result, self._log.origin.name).encode())
+            file.write(fidelity_report.report(result, self._log.name).encode())
         return result
 
 
 def _resemblance(recipe: Recipe, real: Log, made: Log) -> dict[str, Any]:
-    in_order, everything = made.raw_times is not None, real.items.joined(made.items)
+    in_order, everything = made.has_times, real.items.joined(made.items)
     histories = real.histories(everything, recipe.unrated, in_order=in_order)
     if not recipe.kind.predicts_ratings:
         histories = histories.where(is_like(histories, min_rating_of(histories, recipe.scale, recipe.min_rating)))

@@ -34,7 +34,7 @@ def smallest_groups(log: Log, attributes: Attributes | None, costs: Sequence[Cos
 
 def _values(log: Log, attributes: Attributes) -> pl.DataFrame:
     """A row for each person of the log who is listed, with a code for all that they have in each column."""
-    people = attributes.places_in(log.users, log.origin.name)
+    people = attributes.places_in(log.users, log.name)
     listed, columns = pl.DataFrame({"person": np.unique(people[people >= 0])}), {}
     for label, parts in zip(attributes.labels, attributes.parts, strict=True):
         value = GROUP_NAME.hash()

@@ -59,7 +59,7 @@ def link(log: Log, release: Log, unrated: float | None) -> Linkage:
 
     def row(setting: tuple[int, int, int | None]) -> dict[str, Any]:
         known, wrong, days = setting
-        with_order = shares(*setting, "order")["reidentified"] if days is None and log.raw_times is not None else None
+        with_order = shares(*setting, "order")["reidentified"] if days is None and log.has_times else None
         found = shares(*setting, "unknown" if days is None else "date")
         return {"known": known, "wrong": wrong, "days": days, **found, "reidentified_with_order": with_order}
 
@@ -77,7 +77,7 @@ def check_same_items(log: Log, release: Log) -> None:
         is_renamed = np.corrcoef(counts, aligned)[0, 1] < 0.7 and np.corrcoef(np.sort(counts), ranked)[0, 1] > 0.98
     if is_renamed:
         raise InputError(
-            f"The items in {release.origin.name}, given as --against, seem to have other ids than in {log.origin.name}."
+            f"The items in {release.name}, given as --against, seem to have other ids than in {log.name}."
             " That hides little, since popularity gives the old ones away. Test a copy with the real ids of items."
         )
 
@@ -98,7 +98,7 @@ def _records(log: Log, items: Catalogue, unrated: float | None, scale: Range) ->
     if times is None:
         times = log.source_rows.astype(np.float64)
     elif days is None:
-        _notes.warning("The times in %s are not dates, so only their order is used.", log.origin.name)
+        _notes.warning("The times in %s are not dates, so only their order is used.", log.name)
     times = np.where(np.isfinite(times), times, np.nan) if days is None else days
     if len(times) > len(histories.items):
         times = np.fmax.reduceat(times, np.flatnonzero(log.opens_item()))

@@ -20,7 +20,7 @@ _LEAST_PEOPLE = 200  # half of them are outsiders, of whom one in a hundred is a
 
 def check_size(log: Log) -> None:
     if len(log.users) < _LEAST_PEOPLE:
-        raise InputError(f"{log.origin.name} has too few people to attack. It needs {_LEAST_PEOPLE} or more.")
+        raise InputError(f"{log.name} has too few people to attack. It needs {_LEAST_PEOPLE} or more.")
 
 
 def attack_members(recipe: Recipe, log: Log) -> dict[str, Any]:

@@ -112,7 +112,7 @@ def peer_experiment(
     if output is not None:
         check_writable(output, filter(is_path, [data]))
     log = read_log(data, how := Reading(**reading)).on_scale(scale, unrated, how, "Give the right --scale or --unrated")
-    community = _community(log.histories(log.items, unrated).rated(), scale, step, k, log.origin.name)
+    community = _community(log.histories(log.items, unrated).rated(), scale, step, k, log.name)
     true, hidden = community.true, community.hidden
     if len(hidden.items) < _ENOUGH_PREDICTIONS:
         _notes.warning("Only %d ratings are hidden, so differences in error are mostly chance.", len(hidden.items))
@@ -140,7 +140,7 @@ def peer_experiment(
         from hushrec.studies.peers_report import report  # the plotting library is slow to load
 
         with replacing(output) as file:
-            file.write(report(result, log.origin.name).encode())
+            file.write(report(result, log.name).encode())
     return result
 
 

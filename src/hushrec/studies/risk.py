@@ -91,5 +91,5 @@ def risk(
     )
     if output is not None:
         with replacing(output) as file:
-            file.write(risk_report.report(result, log.origin.name, release.origin.name).encode())
+            file.write(risk_report.report(result, log.name, release.name).encode())
     return result

@@ -11,11 +11,11 @@ import polars as pl
 
 from hushrec import defaults
 from hushrec.data.exports import is_csv, refuse_formulas
-from hushrec.data.log import Log
 from hushrec.data.output import check_writable
 from hushrec.data.paths import Place, Source, is_path
 from hushrec.data.reading import KEYWORDS, Reading
 from hushrec.errors import InputError
+from hushrec.holding import Holding
 from hushrec.models import file
 from hushrec.models.generators import MOST_PEOPLE
 from hushrec.models.model import Model, load
@@ -84,7 +84,8 @@ def synth(
         raise InputError(f"{_how_to_draw(kept)} To pay for a new one, delete it.")
     recipe, trials = _recipe(data, epsilon, method, reading, given), []
 
-    def vet(log: Log) -> None:
+    def read() -> Holding:
+        log = recipe.read(data)
         if log.has_ratings and recipe.scale is None and recipe.min_rating is None:
             _notes.warning("Without --scale, only likes are learnt, and the synthetic log has no ratings.")
         if output is not None and is_csv(output):
@@ -94,11 +95,12 @@ def synth(
             from hushrec.studies.fidelity import Trial  # this loads the attacks
 
             trials.append(Trial(recipe, log, report))
+        return Holding.of(log, recipe)
 
     if report is not None and kept is None:
-        vet(recipe.read(data))
+        read()
         return Synthesis(None, fidelity=trials[0].report(None))
-    with charged_run(recipe, data, None, ledger, kept, vet) as generator:
+    with charged_run(recipe, read, (data, None), ledger, kept) as generator:
         try:
             made = _drawn(generator, size, output) if len(generator.catalogue) else None
             if made is not None and trials:

@@ -1,7 +1,8 @@
-"""One curator holds every history, adds the contributions on this machine's cores, and adds the noise."""
+"""One curator holds every history. Each shard gives an exact sum, and the noise is added here, once, to their total."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from queue import SimpleQueue
 
 import numpy as np
@@ -13,33 +14,33 @@ from hushrec.models.scorer import slots_of
 from hushrec.privacy import selection
 from hushrec.privacy.bounding import add_bounded
 from hushrec.privacy.budget import Budget, Reading
-from hushrec.threads import thread_count, workers
+from hushrec.shards.crowd import Crowd
+from hushrec.shards.stores import Totals
+from hushrec.threads import one_thread_for_blas, thread_count
 from hushrec.trust.contributions import BLOCK_VALUES, ask, contributions, spans
 from hushrec.trust.transcript import Transcript
-
-Totals = dict[str, NDArray[np.int64]]
 
 
 def run(
     rounds: Rounds[Result],
-    histories: Histories,
+    crowd: Crowd,
     items: int,
     budget: Budget,
     on_round: Callable[[], object],
     transcript: Transcript | None = None,
 ) -> tuple[Result, NDArray[np.intp]]:
     """Returns what the coordinator made, and which of the `items` its selection kept: none, if it made no selection."""
-    kept, threads = np.arange(0), thread_count()
+    kept = np.arange(0)
     selecting: selection.Selection | None = None
-    with workers(threads) as pool:
+    with one_thread_for_blas():
         current = next(rounds)
         while True:
             if selecting and all(part.rows is not None for part in current.sums.values()):
-                histories, selecting = histories.renumbered(slots_of(kept, items)), None
+                crowd, selecting = crowd.renumbered(slots_of(kept, items)), None
             releases = {name: budget.reserve(part.purpose, part.share) for name, part in current.sums.items()}
             steps = {name: release.steps for name, release in releases.items()}
             readings: dict[str, Reading] = {}
-            for name, total in add_up(current, histories, items, steps, pool, threads).items():
+            for name, total in crowd.total(partial(_add_shard, current, items, steps)).items():
                 if current.sums[name].rows is None:
                     selecting = selecting or selection.Selection(budget.take_slack())
                     kept, readings[name] = selecting.look(total, releases[name])
@@ -52,6 +53,11 @@ def run(
                 current = rounds.send(readings)
             except StopIteration as finished:
                 return finished.value, kept
+
+
+def _add_shard(current: Round, items: int, steps: Mapping[str, float], histories: Histories) -> Totals:
+    with ThreadPoolExecutor(threads := thread_count()) as pool:
+        return add_up(current, histories, items, steps, pool, threads)
 
 
 def add_up(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hushrec.data.histories import Histories
+from hushrec.models import registry  # noqa: F401  a worker's queries are registered by this
 from hushrec.models.rounds import QUERIES, Round
 from hushrec.models.shapes import GIVEN
 from hushrec.privacy import selection

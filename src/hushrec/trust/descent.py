@@ -14,6 +14,7 @@ from hushrec.models.deep import Schedule, Student, as_network, parameters_of
 from hushrec.models.scorer import Arrays
 from hushrec.privacy.clipping import Tape
 from hushrec.privacy.sampling import SampledSteps
+from hushrec.shards.crowd import Crowd
 from hushrec.threads import in_order_on, thread_count
 from hushrec.trust.transcript import Transcript
 
@@ -39,12 +40,12 @@ class Descent:
                 moments = {moment: self._tensor(student.arrays[f"{moment}.{name}"]) for moment in _MOMENTS}
                 self._adam.state[parameter] = moments | {"step": torch.tensor(student.arrays["updates"].item())}
 
-    def run(self, histories: Histories, first: int, transcript: Transcript | None = None) -> Iterator[int]:
+    def run(self, crowd: Crowd | Histories, first: int, transcript: Transcript | None = None) -> Iterator[int]:
         """Take the steps from `first` on, and after each give how many are done."""
         with self.workers() as pool:
             for step in range(first, self.schedule.steps):
                 generator = self.steps.generator(step)
-                sample = histories.take(self.steps.sample(histories.people, generator))
+                sample = crowd.take(self.steps.sample(crowd.people, generator))
                 gradient = self.steps.publish(self.add_up(sample, generator, pool))
                 if transcript is not None:
                     transcript.steps.append((self._as_now() if self._student.has_adversary else self, gradient))

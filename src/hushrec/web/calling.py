@@ -13,10 +13,10 @@ from typing import Any
 import httpx
 
 from hushrec.data.paths import Place
+from hushrec.defaults import LOOPBACK
 from hushrec.errors import InputError, NetworkError, ProtocolError
 
 MOST_BYTES = 2**28
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 SILENCE_SECONDS = 60
 _LONGEST_PAUSE = 5.0
 _notes = logging.getLogger("hushrec")

@@ -27,25 +27,25 @@ class JsonLines(NamedTuple):
     name: str
     blocks: Iterator[Block]
 
+    def table(self, names: list[str]) -> Table:
+        def batches(positions: Positions, header: bool) -> Iterator[Parse]:
+            keys = {key: names[position] for key, position in positions.items()}
+            return (partial(_parse, self.name, _without_nan(block), keys) for block in self.blocks)
 
-def open_json_lines(name: str, parts: Iterable[JsonLines]) -> Table:
+        return Table(self.name, names, batches)
+
+
+def keys_of(name: str, parts: Iterable[JsonLines]) -> list[str]:
     """Writers leave out the keys of empty values, so the columns are the keys of all lines, and not of the first."""
-    blocks = ((part.name, _without_nan(block)) for part in parts for block in part.blocks)
-    seen, names = [], dict[str, None]()
-    for part, block in blocks:
-        seen.append((part, block))
-        names |= _new_keys(block, list(names))
+    names = dict[str, None]()
+    for block in (block for part in parts for block in part.blocks):
+        names |= _new_keys(_without_nan(block), list(names))
         check_width(name, len(names))
         if set(ROLES) <= set(map(usual_role, names)):
             break
     if not names:
         raise InputError(f"{name} has no line that is a JSON object with keys. Write one object to a line.")
-
-    def batches(positions: Positions, header: bool) -> Iterator[Parse]:
-        keys = {key: list(names)[position] for key, position in positions.items()}
-        return (partial(_parse, part, block, keys) for part, block in chain(seen, blocks))
-
-    return Table(name, list(names), batches)
+    return list(names)
 
 
 def _without_nan(block: Block) -> Block:

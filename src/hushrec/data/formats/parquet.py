@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from hushrec.data.tables import Parse, Positions, Table, check_height, in_batches, summary
+from hushrec.data.tables import Parse, Positions, Table, check_height, in_slices, summary
 from hushrec.errors import InputError
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -28,14 +28,18 @@ def open_parquet(name: str, source: PurePath | bytes, *, is_part: bool) -> Table
 
     def batches(positions: Positions, header: bool) -> Iterator[Parse]:
         constants = {name: pl.lit(value, pl.String) for name, value in partition.items()}
+        wanted = scan.with_columns(**constants).select(pl.nth(sorted(set(positions.values()))))
         with _explained(name):
-            check_height(name, scan.select(pl.len().cast(pl.Int64)).collect().item())
-            frame = scan.with_columns(**constants).select(pl.nth(sorted(set(positions.values())))).collect()
-            if pl.Binary in frame.dtypes:
-                frame = frame.with_columns(
-                    _as_uuid(column) for column in _uuid_columns(source) if column in frame.columns
-                )
-        return in_batches(name, {key: frame.get_column(names[position]) for key, position in positions.items()})
+            check_height(name, height := scan.select(pl.len().cast(pl.Int64)).collect().item())
+            if pl.Binary in (schema := wanted.collect_schema()).dtypes():
+                wanted = wanted.with_columns(_as_uuid(column) for column in _uuid_columns(source) if column in schema)
+
+        def sliced(start: int, count: int) -> dict[str, pl.Series]:
+            with _explained(name):
+                frame = wanted.slice(start, count).collect()
+            return {key: frame.get_column(names[position]) for key, position in positions.items()}
+
+        return in_slices(name, height, sliced)
 
     return Table(name, names, batches)
 

@@ -90,7 +90,7 @@ def _by_popularity(bench: Bench) -> Iterator[Group]:
 
 
 def _by_attributes(bench: Bench, attributes: Attributes) -> Iterator[Group]:
-    people = attributes.places_in(bench.parts.test.users, bench.parts.test.origin.name)
+    people = attributes.places_in(bench.parts.test.users, bench.parts.test.name)
     if len(attributes.labels) > _MOST_COLUMNS:
         _notes.warning("Groups are made from the first %d attributes in %s.", _MOST_COLUMNS, attributes.name)
     for label, parts in zip(attributes.labels[:_MOST_COLUMNS], attributes.parts, strict=False):

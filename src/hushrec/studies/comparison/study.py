@@ -151,7 +151,7 @@ def compare(
     )
     if output is not None:
         with replacing(output) as file:
-            file.write(report.report(result, log.origin.name if is_path(data) else "this log").encode())
+            file.write(report.report(result, log.name if is_path(data) else "this log").encode())
     if interrupted:
         _notes.warning("Wrote %s, with the runs that had finished.", output)
         raise KeyboardInterrupt

@@ -1,0 +1,134 @@
+"""Short histories, held in plain Python. A table library's every call costs more than all the work on one."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data import events
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.histories import Histories
+from hushrec.data.ids import is_plain_id
+from hushrec.data.log import LONE_PERSON
+from hushrec.data.names import usual_role
+from hushrec.data.paths import Source
+from hushrec.data.times import in_seconds
+
+_MOST_ROWS = 5000
+_TYPES: dict[type, pl.DataType] = {int: pl.Int64(), str: pl.String()}
+_NOBODY_NAMED = pl.Series("user", [LONE_PERSON])
+
+
+class Brief(NamedTuple):
+    """One person's events, with items as `Catalogue.numbered` gives them. Without `times` they are in order."""
+
+    items: list[int]
+    ratings: NDArray[np.float32]
+    times: NDArray[np.float64] | None
+
+
+class Plain(NamedTuple):
+    """One person's history, as `read_history` would read it."""
+
+    user: pl.Series
+    item_type: pl.DataType
+    has_ratings: bool
+    events: Brief
+
+
+def block_of(people: Sequence[Brief], known: int, unrated: float | None, *, in_order: bool) -> Histories:
+    """Equal to `Log.whole_histories` of a file with the same rows, in a catalogue of `known` items."""
+    lengths = [len(own.items) for own in people]
+    items = np.fromiter(chain.from_iterable(own.items for own in people), np.int32, sum(lengths))
+    owners, distinct = np.arange(len(people), dtype=np.int32).repeat(lengths), known + max(lengths)
+
+    def times(rows: NDArray[np.int32]) -> NDArray[np.float64]:
+        return np.concatenate([np.zeros(len(o.items)) if o.times is None else o.times for o in people])[rows]
+
+    ratings = np.concatenate([own.ratings for own in people])
+    rows, sources = events.grouped(owners, len(people), items, distinct, ratings, times)
+    once = events.merged(rows, unrated, events.in_order(rows, sources, times(sources)) if in_order else None)
+    np.minimum(once.items, known, out=once.items)
+    return once
+
+
+def plain_history(source: Source, catalogue: Catalogue) -> Plain | None:
+    """None unless it is one person's, short, and without a cell that needs cleaning or is bad."""
+    columns = _columns(source)
+    if columns is None or (items := plain_items(columns.get("item"), catalogue)) is None:
+        return None
+    user = _NOBODY_NAMED if "user" not in columns else _lone_id(columns["user"])
+    ratings = _numbers(columns["rating"]) if "rating" in columns else np.full(len(items), np.nan)
+    times = _numbers(columns["timestamp"]) if "timestamp" in columns else np.zeros(len(items))
+    if user is None or ratings is None or times is None or (seconds := in_seconds(times))[1] is not None:
+        return None
+    brief = Brief(items, ratings.astype(np.float32), seconds[0])
+    return Plain(user, _type_of(columns["item"]), "rating" in columns, brief)
+
+
+def plain_items(source: Source, catalogue: Catalogue) -> list[int] | None:
+    """The numbers of a short list of clean ids of one type, or None."""
+    if (ids := _listed(source)) is None or len(types := set(map(type, ids))) != 1 or not types <= _TYPES.keys():
+        return None
+    numbers = catalogue.numbered(ids if str in types else list(map(str, ids)))
+    if max(numbers) < len(catalogue):
+        return numbers
+    return numbers if all(_is_plain(id) for id, n in zip(ids, numbers, strict=True) if n >= len(catalogue)) else None
+
+
+def _columns(source: Source) -> dict[str | None, Any] | None:
+    if isinstance(source, Mapping):
+        return {"item": list(source), "rating": list(source.values())}
+    if isinstance(source, pl.DataFrame):
+        names, columns = source.columns, source.get_columns()
+    elif "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        if any(source.index.names) or len(source) > _MOST_ROWS:
+            return None
+        names, columns = list(map(str, source.columns)), [column.to_numpy() for _, column in source.items()]
+    else:
+        return {"item": source}
+    by_role = dict(zip(map(usual_role, names), columns, strict=True))
+    return None if None in by_role or len(by_role) < len(names) else by_role
+
+
+def _listed(cells: Any) -> list[Any] | None:
+    if not isinstance(cells, list | tuple | np.ndarray | pl.Series) or getattr(cells, "ndim", 1) != 1:
+        return None
+    if len(cells) > _MOST_ROWS or (isinstance(cells, np.ndarray) and cells.dtype.kind not in "iuUO"):
+        return None
+    if isinstance(cells, pl.Series):
+        return cells.to_list()
+    return cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
+
+
+def _type_of(ids: Any) -> pl.DataType:
+    if isinstance(ids, np.ndarray):
+        return pl.Series(ids[:1]).dtype if ids.dtype.kind in "iu" else pl.String()
+    return ids.dtype if isinstance(ids, pl.Series) and ids.dtype.is_integer() else _TYPES[type(ids[0])]
+
+
+def _lone_id(cells: Any) -> pl.Series | None:
+    ids = _listed(cells)
+    if not ids or set(map(type, ids)) not in ({int}, {str}) or ids.count(ids[0]) < len(ids) or not _is_plain(ids[0]):
+        return None
+    return pl.Series("user", [str(ids[0]) if (dtype := _type_of(cells)) == pl.String else ids[0]], dtype)
+
+
+def _is_plain(id: int | str) -> bool:
+    return is_plain_id(id) if isinstance(id, str) else abs(id) < 2**63
+
+
+def _numbers(cells: Any) -> NDArray[np.float64] | None:
+    """Only ordinary ones."""
+    if isinstance(cells, list) and not set(map(type, cells)) <= {int, float}:
+        return None
+    if isinstance(cells, pl.Series) and not cells.dtype.is_numeric():
+        return None
+    numbers = np.asarray(cells)
+    if numbers.dtype.kind not in "iuf" or not np.abs(numbers := numbers.astype(np.float64)).max() < 1e30:
+        return None
+    return numbers

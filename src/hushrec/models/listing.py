@@ -1,0 +1,133 @@
+"""Lists of items as tables: for one short history, for a log in memory, or for one in shards."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec.data import events
+from hushrec.data.brief import block_of, plain_history, plain_items
+from hushrec.data.catalogue import read_catalogue
+from hushrec.data.histories import Histories
+from hushrec.data.log import Log, read_history
+from hushrec.data.origins import BadRows
+from hushrec.data.paths import Source
+from hushrec.data.people import People
+from hushrec.data.reading import Reading
+from hushrec.models import ranking
+from hushrec.models.remarks import Remarks, warn_of_unknown
+from hushrec.models.scoring_loops import Filters
+from hushrec.shards.dealing import Firsts, deal, opened
+from hushrec.shards.merging import Outline, in_logs_order, outlined
+from hushrec.shards.piles import Heap, about
+from hushrec.shards.stores import Store
+
+if TYPE_CHECKING:
+    from hushrec.models.model import Model
+
+_ENTRIES_A_ROW = 10  # lists of this length take about the room of the histories
+
+
+@dataclass(frozen=True)
+class Lister:
+    """The options of `Model.recommend`. `allowed` is what its lists of items leave, once they have been read."""
+
+    model: "Model"
+    n: int
+    explain: bool
+    allow_seen: bool
+    allowed: NDArray[np.bool_] | None = None
+
+    def of_plain(self, history: Source, only: Source, exclude: Source) -> pl.DataFrame | None:
+        """None unless all is so plain that there is nothing to clean, to refuse or to warn of."""
+        model, known = self.model, len(self.model.catalogue)
+        if (plain := plain_history(history, model.catalogue)) is None or min(plain.events.items) >= known:
+            return None
+        if model.scorer.predicts_ratings and not plain.has_ratings:
+            return None
+        if model.scale is not None and events.off_scale(plain.events.ratings, model.scale, model.unrated).any():
+            return None
+        kept, barred = ([] if ids is None else plain_items(ids, model.catalogue) for ids in (only, exclude))
+        if kept is None or barred is None or max(min(kept, default=0), min(barred, default=0)) >= known:
+            return None
+        marked = [item for item in (barred if only is None else {*kept} - {*barred}) if item < known]
+        filters = Filters(np.array([0, len(marked)]), np.array(marked, np.int32), np.array([only is not None]))
+        block = block_of([plain.events], known, model.unrated, in_order=model.scorer.reads_order)
+        return self._table(plain.user, plain.item_type, model.ranker.top(block, self.n, self.allow_seen, filters))
+
+    def filtered(self, only: Source, exclude: Source, reading: Reading) -> "Lister":
+        if only is None and exclude is None:
+            return self
+
+        def listed(option: str, source: Source) -> NDArray[np.bool_]:
+            items = read_catalogue(source, reading)
+            found = items.positions(self.model.catalogue.keys) >= 0
+            if len(items) and not found.any():
+                warn_of_unknown(option)
+            return found
+
+        allowed = np.ones(len(self.model.catalogue), np.bool_) if only is None else listed("--only", only)
+        return replace(self, allowed=allowed if exclude is None else allowed & ~listed("--exclude", exclude))
+
+    def of_log(self, history: Source, people: Source, reading: Reading) -> Iterator[pl.DataFrame]:
+        model, log = self.model, read_history(history, reading)
+        table = model.read_people(people, log, reading)
+        log = (log if table is None else log.with_people(table)).on_scale(model.scale, model.unrated, reading)
+        remarks = Remarks.on(model, log, histories := model.histories(log))
+        remarks.say_of_items(model, log)
+        remarks.say_of_people(table, log)
+        return self._tables(log, log.users, histories)
+
+    def of_shards(self, history: Source, people: Source, reading: Reading, store: Store) -> Iterator[pl.DataFrame]:
+        """The same lists as `of_log` gives, in the same order."""
+        log, bad = opened(history, reading, store, one_person=True), BadRows(reading.skip_bad_rows)
+        table, growth = self.model.read_people(people, log.heading, reading), max(self.n / _ENTRIES_A_ROW, 1)
+        heaps = deal(log, reading, store, bad, partial(self._of_shard, table), growth)
+        rows, remarks, outlines = 0, Remarks(), list[Outline]()
+        for outline, own_rows, own_remarks, own_bad in store.fetch(about, heaps):
+            bad.include(own_bad)
+            rows, remarks, outlines = rows + own_rows, remarks.plus(own_remarks), [*outlines, outline]
+        bad.report(log.heading.name, rows)
+        if not remarks.a_person and people is not None:  # then lists are for all who have attributes
+            return self.of_log([], table, reading)
+        remarks.say_of_items(self.model, log.heading)
+        remarks.say_of_people(table, log.heading)
+        return in_logs_order(store, heaps, outlines)
+
+    def _of_shard(self, people: People | None, log: Log, firsts: Firsts, bad: BadRows) -> Heap:
+        log = (log if people is None else log.with_traits(people)).sifted(self.model.scale, self.model.unrated, bad)
+        histories = self.model.histories(log)
+        lists = pl.concat(self._tables(log, pl.int_range(len(log.users), eager=True), histories))
+        owners = lists["user"].to_numpy()
+        pile, outline = outlined(lists.with_columns(user=log.users.gather(owners)), firsts[owners])
+        return Heap([pile], (outline, len(log), Remarks.on(self.model, log, histories), bad))
+
+    def _tables(self, log: Log, users: pl.Series, histories: Histories) -> Iterator[pl.DataFrame]:
+        table = partial(self._table, users, log.item_type)
+        return self._ranker.rank(histories, self.n, table, allow_seen=self.allow_seen)
+
+    @cached_property
+    def _ranker(self) -> ranking.Ranker:
+        return self.model.ranker if self.allowed is None else ranking.Ranker(self.model.scorer, self.allowed)
+
+    def _table(self, users: pl.Series, item_type: pl.DataType, ranked: ranking.Ranked) -> pl.DataFrame:
+        (first, block, tastes, lists, scores), catalogue = ranked, self.model.catalogue
+        ids, (owners, places) = catalogue.ids_as(item_type), (is_filled := lists >= 0).nonzero()
+        items = pl.Series(lists[is_filled].view(np.uint32))  # the type that Polars gathers by
+        result = {
+            "user": users.gather(pl.Series((owners + first).astype(np.uint32))),
+            "item": ids.gather(items),
+            "rank": places + 1,
+            "score": scores[is_filled],
+        } | catalogue.titled("title", items)
+        if self.explain:
+            own_items = ranking.reasons(self.model.scorer, block, tastes, lists)[is_filled]
+            for number, column in enumerate(own_items.T, 1):
+                positions = pl.Series(column).replace(-1, None)
+                result[f"because_{number}"] = ids.gather(positions)
+                result |= catalogue.titled(f"because_{number}_title", positions)
+        return pl.DataFrame(result)

@@ -1,0 +1,180 @@
+"""Shuffle a log's rows by person, once, so that each shard is an ordinary log of some of the people."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hushrec import threads
+from hushrec.data.columns import Layout
+from hushrec.data.formats.frames import listed
+from hushrec.data.heading import Heading, OpenLog, open_log
+from hushrec.data.log import Log, log_of, read_history
+from hushrec.data.origins import BadRows, Origin, Stretch
+from hushrec.data.paths import STANDARD_INPUT, Source, is_path
+from hushrec.data.reading import Reading
+from hushrec.data.rows import Collector, clean_batches
+from hushrec.data.tables import Batch, Table, check_height
+from hushrec.data.values import common_type, joined, narrowed
+from hushrec.errors import InputError
+from hushrec.progress import Progress
+from hushrec.shards.buckets import BUCKETS, buckets_of, buckets_of_cells
+from hushrec.shards.piles import Heap, Pile, about
+from hushrec.shards.stores import Held, Store
+
+# A row's place is the number of its file times this, plus that of its line. Places rise through the log.
+_LINES = range(2**40)
+_PLACE = "place"
+_FILE_BYTES_IN_A_TASK = 2**25
+
+Firsts = NDArray[np.int64]
+Finish = Callable[[Log, Firsts, BadRows], object]
+
+
+class _Dealt(NamedTuple):
+    """What some files held. `types` are those of their batches, and `files` name them by number."""
+
+    size: int
+    types: dict[str, set[pl.DataType]]
+    files: dict[int, Stretch]
+    bad: BadRows
+
+
+@dataclass(frozen=True)
+class _Dealer:
+    layout: Layout
+    reading: Reading
+    pile_bytes: int
+
+    def piles(self, table: Table, first_file: int, notes: list[_Dealt]) -> Iterator[Pile]:
+        """At its end it adds to the `notes`."""
+        types, files, bad = dict[str, set[pl.DataType]](), dict[int, Stretch](), BadRows(self.reading.skip_bad_rows)
+        waiting, size, number = list[dict[str, pl.Series]](), 0, first_file - 1
+        for batch in clean_batches(table, self.layout.positions, self.reading, bad, header=self.layout.header):
+            if number not in files or files[number].name != batch.stretch.name:
+                files[number := number + 1] = batch.stretch._replace(numbers=_LINES)
+            for key, column in batch.cells.items():
+                types.setdefault(key, set()).update([column.dtype][: len(column)])
+            waiting.append(_placed(batch, number))
+            if sum(column.estimated_size() for cells in waiting for column in cells.values()) > self.pile_bytes:
+                size += (pile := _pile(waiting)).size
+                yield pile
+        if waiting:
+            size += (pile := _pile(waiting)).size
+            yield pile
+        notes.append(_Dealt(size, types, files, bad))
+
+    def _read_files(self, table: Table, first_file: int, sizes: dict[str, int]) -> Heap:
+        for path, size in sizes.items():
+            if not os.path.isfile(path) or os.path.getsize(path) != size:
+                raise InputError(
+                    f"A worker does not find {path} as it is here. Every machine needs the same files at the same"
+                    " path, and they must not change during the run."
+                )
+        piles = list(self.piles(table, first_file, notes := list[_Dealt]()))
+        return Heap(piles, notes[0])
+
+    def tasks(self, table: Table, store: Store) -> Iterator[Callable[[], Heap]]:
+        """Each reads a run of the files, and there are enough for every thread."""
+        assert table.files is not None
+        paths, sizes = table.files.paths, np.array(list(map(os.path.getsize, table.files.paths)))
+        wanted = min(max(sizes.sum() // _FILE_BYTES_IN_A_TASK, 2 * store.threads), store.most_shards)
+        _, firsts = np.unique((np.cumsum(sizes) - sizes) * (wanted / sizes.sum()) // 1, return_index=True)
+        for first, last in pairwise([*firsts.tolist(), len(paths)]):
+            own = dict(zip(paths[first:last], sizes[first:last].tolist(), strict=True))
+            yield partial(self._read_files, table.of_files(list(own)), first, own)
+
+
+def opened(data: Source, reading: Reading, store: Store, *, one_person: bool) -> OpenLog | Log:
+    if isinstance(data, Log):
+        return read_history(data, reading)
+    if store.is_remote and is_path(data) and data != STANDARD_INPUT:
+        data = os.path.abspath(data)  # workers have other working folders
+    return open_log(listed(data) if one_person else data, reading, one_person=one_person)
+
+
+def deal(
+    log: OpenLog | Log, reading: Reading, store: Store, bad: BadRows, finish: Finish, growth: float = 1
+) -> list[Held]:
+    """Keep what `finish` makes of each shard, which may be `growth` times as large.
+
+    It gets the shard's log, the place of each person's first row, and the shard's own bad rows. Others go to `bad`.
+    """
+    if isinstance(log, Log):  # it fits in memory, and so in one shard
+        return store.keep(operator.call, [partial(finish, log, np.arange(len(log.users)), BadRows(bad.skip))])
+    table, layout, heading = log
+    dealer, notes = _Dealer(layout, reading, store.shard_bytes // 2), list[_Dealt]()
+    if store.is_remote and table.files is not None:
+        heaps = store.keep(operator.call, list(dealer.tasks(table, store)))
+        progress = Progress(f"Reading {table.name}: group of files", len(heaps))
+        for dealt in store.fetch(about, heaps):
+            notes.append(dealt)
+            progress()
+    else:
+        with threads.at_most(store.readers):
+            heaps = store.put(Heap([pile]) for pile in dealer.piles(table, 0, notes))
+    for dealt in notes:
+        bad.include(dealt.bad)
+
+    names, files = table.names_of(layout.positions), {n: file for dealt in notes for n, file in dealt.files.items()}
+    seen = {key: set[pl.DataType]().union(*(dealt.types.get(key, ()) for dealt in notes)) for key in names}
+    types = {key: common_type(names[key], own) for key, own in seen.items() if own}
+    stretches = [files.get(number, Stretch("", "", _LINES)) for number in range(max(files, default=0) + 1)]
+    count = int(growth * sum(dealt.size for dealt in notes)) // (store.shard_bytes * store.threads) + 1
+    count = 1 if heading.is_one_person else min(count * store.threads, store.most_shards, BUCKETS)
+    edges = (np.arange(count + 1) * BUCKETS // count).tolist()
+    gatherer = _Gatherer(heading, reading, names, types, table.is_grid, stretches, edges, finish)
+    return store.regroup(heaps, edges, gatherer.gather)
+
+
+@dataclass(frozen=True)
+class _Gatherer:
+    heading: Heading
+    reading: Reading
+    names: dict[str, str]
+    types: dict[str, pl.DataType]
+    is_grid: bool
+    files: Sequence[Stretch]
+    edges: list[int]
+    finish: Finish
+
+    def gather(self, pieces: list[Pile], number: int) -> object:
+        collector, places = Collector(self.names, as_text=self.is_grid), []
+        while pieces:
+            places.append((cells := pieces.pop(0).cells()).pop(_PLACE).to_numpy())
+            collector.add({key: column.cast(self.types.get(key, column.dtype)) for key, column in cells.items()})
+        check_height(f"A shard of {self.heading.name}", collector.height)
+        origin = Origin(self.heading.name, self.files, np.concatenate(places))
+        log = log_of(self.heading, collector.finish(origin, bad := BadRows(self.reading.skip_bad_rows)), self.reading)
+        buckets, (low, high) = buckets_of(log.users), self.edges[number : number + 2]
+        if ((buckets < low) | (buckets >= high)).any():
+            raise RuntimeError("a person was dealt to the wrong shard")
+        return self.finish(log, _firsts(log), bad)
+
+
+def _firsts(log: Log) -> Firsts:
+    assert log.origin.kept is not None
+    if not len(log):
+        return np.zeros(len(log.users), np.int64)
+    return np.minimum.reduceat(log.origin.kept[log.source_rows], log.rows.starts[:-1]).astype(np.int64)
+
+
+def _placed(batch: Batch, file: int) -> dict[str, pl.Series]:
+    numbers = batch.stretch.numbers
+    lines = np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else numbers.astype(np.int64)
+    return batch.cells | {_PLACE: pl.Series(lines + file * len(_LINES))}
+
+
+def _pile(batches: list[dict[str, pl.Series]]) -> Pile:
+    """It empties `batches`."""
+    cells = {key: joined([batch.pop(key) for batch in batches]) for key in list(batches[0])}
+    batches.clear()
+    keys = buckets_of_cells(cells["user"]) if "user" in cells else np.zeros(len(cells[_PLACE]), np.uint16)
+    return Pile.of(pl.DataFrame({key: c if key == _PLACE else narrowed(c) for key, c in cells.items()}), keys)
