@@ -6,7 +6,7 @@ SHARED ?= ../shared
 WITH_DEADLINES := $(wildcard tests/federated/test_*client.py tests/federated/test_*deployment.py) \
 	tests/federated/test_pollster.py tests/federated/test_resuming.py tests/peer/test_network.py
 
-.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving reading browser pins
+.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving reading scale doors browser pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
@@ -50,6 +50,12 @@ compare: .venv/has-test
 
 reading: .venv/has-hushrec
 	$(BIN)/python benchmarks/reading.py $(OPTIONS)
+
+scale: .venv/has-benchmark
+	$(BIN)/python benchmarks/scale.py $(OPTIONS)
+
+doors: .venv/has-benchmark
+	$(BIN)/python benchmarks/doors.py $(SHARED)/data/raw $(OPTIONS)
 
 # It needs wrk on the PATH.
 serving: .venv/has-benchmark

@@ -1,21 +1,41 @@
-"""Run a hushrec command as a user would, and measure it."""
+"""Run a command as a user would, and measure it."""
 
+import resource
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
+HUSHREC = (sys.executable, "-m", "hushrec")
 
-def metered(command, folder):
-    """What it prints, its seconds, and the peak sum of its processes' memory."""
-    with (folder / "out").open("w") as out:
-        started, peak, arguments = time.perf_counter(), 0, [sys.executable, "-m", "hushrec", *command.split()]
-        process = psutil.Popen(arguments, cwd=folder, stdout=out, stderr=subprocess.DEVNULL)
+
+class Metered(NamedTuple):
+    """`peak` is that of the sum of its processes' memory, in bytes."""
+
+    out: str
+    seconds: float
+    peak: int
+    cpu_seconds: float
+
+
+def metered(command, folder, program=HUSHREC, environment=None):
+    with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
+        started, cpu_before, peak, family, looks = time.perf_counter(), _cpu_seconds(), 0, [], 0
+        process = psutil.Popen([*program, *command.split()], cwd=folder, stdout=out, stderr=err, env=environment)
         while process.poll() is None:
-            try:
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.03)
-    return (folder / "out").read_text(), time.perf_counter() - started, peak
+            with suppress(psutil.NoSuchProcess):
+                family = family if looks % 50 else process.children(recursive=True)  # finding them is slow
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *family] if each.is_running()))
+            looks += 1
+            time.sleep(0.01)
+        seconds = time.perf_counter() - started
+    if process.returncode:
+        raise subprocess.SubprocessError(f"{command}: {(folder / 'err').read_text()[-2000:]}")
+    return Metered((folder / "out").read_text(), seconds, peak, _cpu_seconds() - cpu_before)
+
+
+def _cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

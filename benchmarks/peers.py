@@ -1,4 +1,4 @@
-"""The peers, each with its default settings. As a script: `peers.py NAME LOG OUTPUT`, from file to saved model."""
+"""The peers, each with its default settings. As a script: `peers.py NAME LOG MODEL`, or with `recommend` as NAME."""
 
 import pickle
 import sys
@@ -76,9 +76,29 @@ PEERS = {
     "surprise": (surprise_set, fit_surprise),
 }
 
-if __name__ == "__main__":
-    name, log, output = sys.argv[1:]
+
+def recommend(log, saved):
+    """Ten items for everyone in the log that the saved model was fitted to, as CSV."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    matrix = interactions(frame := read(log))
+    with threadpool_limits(1, "blas"):
+        items, scores = AlternatingLeastSquares.load(saved).recommend(np.arange(matrix.shape[0]), matrix, N=10)
+    lists = {
+        "user": frame.user.unique().repeat(10),
+        "item": frame.item.unique()[items.ravel()],
+        "score": scores.ravel(),
+    }
+    pd.DataFrame(lists).to_csv(f"{saved}.csv", index=False)
+
+
+def train(name, log, output):
     prepare, fit = PEERS[name]
     fitted = fit(prepare(read(log)))
     with open(output, "wb") as file:
         fitted.save(file) if name == "implicit" else pickle.dump(fitted, file)
+
+
+if __name__ == "__main__":
+    recommend(*sys.argv[2:]) if sys.argv[1] == "recommend" else train(*sys.argv[1:])

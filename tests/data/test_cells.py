@@ -120,7 +120,7 @@ def test_events_are_grouped_as_a_plain_sort_would(people, distinct, rows):
     random = np.random.default_rng(0)
     owners, items = (random.integers(count, size=rows, dtype=np.int32) for count in (people, distinct))
     times, ratings = random.integers(9, size=rows).astype(float), random.random(rows, np.float32)
-    grouped, order = events.grouped(owners, people, items, distinct, ratings, times.__getitem__)
+    grouped, order = events.grouped(owners.copy(), people, items.copy(), distinct, ratings, times.__getitem__)
     assert np.array_equal(order, np.lexsort((times, items, owners)))
     assert np.array_equal(
         [grouped.owners(), grouped.items, grouped.ratings], [owners[order], items[order], ratings[order]]

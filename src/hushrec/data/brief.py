@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hushrec.data import events
 from hushrec.data.catalogue import Catalogue
+from hushrec.data.formats.frames import polars_frame
 from hushrec.data.histories import Histories
 from hushrec.data.ids import is_plain_id
 from hushrec.data.log import LONE_PERSON
@@ -20,7 +21,8 @@ from hushrec.data.times import in_seconds
 
 _MOST_ROWS = 5000
 _TYPES: dict[type, pl.DataType] = {int: pl.Int64(), str: pl.String()}
-_NOBODY_NAMED = pl.Series("user", [LONE_PERSON])
+_NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8}
+NOBODY_NAMED = pl.Series("user", [LONE_PERSON])
 
 
 class Brief(NamedTuple):
@@ -43,6 +45,10 @@ class Plain(NamedTuple):
 def block_of(people: Sequence[Brief], known: int, unrated: float | None, *, in_order: bool) -> Histories:
     """Equal to `Log.whole_histories` of a file with the same rows, in a catalogue of `known` items."""
     lengths = [len(own.items) for own in people]
+    if len(people) == 1 and not in_order and len(set(people[0].items)) == lengths[0]:  # there is nothing to merge
+        order = (items := np.array(people[0].items, np.int32)).argsort()
+        rows = Histories(np.array([0, len(items)], np.int64), items[order], people[0].ratings[order])
+        return _within(known, rows if unrated is None else rows.renumbered(None, unrated))
     items = np.fromiter(chain.from_iterable(own.items for own in people), np.int32, sum(lengths))
     owners, distinct = np.arange(len(people), dtype=np.int32).repeat(lengths), known + max(lengths)
 
@@ -51,9 +57,13 @@ def block_of(people: Sequence[Brief], known: int, unrated: float | None, *, in_o
 
     ratings = np.concatenate([own.ratings for own in people])
     rows, sources = events.grouped(owners, len(people), items, distinct, ratings, times)
-    once = events.merged(rows, unrated, events.in_order(rows, sources, times(sources)) if in_order else None)
-    np.minimum(once.items, known, out=once.items)
-    return once
+    trail = events.in_order(rows, sources, times(sources)) if in_order else None
+    return _within(known, events.merged(rows, unrated, trail))
+
+
+def _within(known: int, block: Histories) -> Histories:
+    np.minimum(block.items, known, out=block.items)
+    return block
 
 
 def plain_history(source: Source, catalogue: Catalogue) -> Plain | None:
@@ -61,12 +71,12 @@ def plain_history(source: Source, catalogue: Catalogue) -> Plain | None:
     columns = _columns(source)
     if columns is None or (items := plain_items(columns.get("item"), catalogue)) is None:
         return None
-    user = _NOBODY_NAMED if "user" not in columns else _lone_id(columns["user"])
+    user = NOBODY_NAMED if "user" not in columns else _lone_id(columns["user"])
     ratings = _numbers(columns["rating"]) if "rating" in columns else np.full(len(items), np.nan)
-    times = _numbers(columns["timestamp"]) if "timestamp" in columns else np.zeros(len(items))
-    if user is None or ratings is None or times is None or (seconds := in_seconds(times))[1] is not None:
+    times = _seconds(columns["timestamp"]) if "timestamp" in columns else None
+    if user is None or ratings is None or (times is None and "timestamp" in columns):
         return None
-    brief = Brief(items, ratings.astype(np.float32), seconds[0])
+    brief = Brief(items, ratings.astype(np.float32), times)
     return Plain(user, _type_of(columns["item"]), "rating" in columns, brief)
 
 
@@ -74,17 +84,29 @@ def plain_items(source: Source, catalogue: Catalogue) -> list[int] | None:
     """The numbers of a short list of clean ids of one type, or None."""
     if (ids := _listed(source)) is None or len(types := set(map(type, ids))) != 1 or not types <= _TYPES.keys():
         return None
-    numbers = catalogue.numbered(ids if str in types else list(map(str, ids)))
+    numbers = catalogue.numbered(ids)
     if max(numbers) < len(catalogue):
         return numbers
     return numbers if all(_is_plain(id) for id, n in zip(ids, numbers, strict=True) if n >= len(catalogue)) else None
 
 
+def as_column(name: str, ids: Any) -> pl.Series:
+    """Of what `plain_items` has accepted."""
+    return pl.Series(name, _listed(ids), _type_of(ids))
+
+
 def _columns(source: Source) -> dict[str | None, Any] | None:
     if isinstance(source, Mapping):
         return {"item": list(source), "rating": list(source.values())}
+    columns: list[Any]
     if isinstance(source, pl.DataFrame):
         names, columns = source.columns, source.get_columns()
+    elif isinstance(source, list) and 0 < len(source) <= _MOST_ROWS and isinstance(source[0], dict):
+        if set(map(type, source)) != {dict} or len(set(map(tuple, source))) > 1:
+            return None
+        names, columns = list(map(str, source[0])), list(map(list, zip(*map(dict.values, source), strict=True)))
+    elif "pyarrow" in sys.modules and isinstance(source, sys.modules["pyarrow"].Table) and len(source) <= _MOST_ROWS:
+        names, columns = source.column_names, polars_frame(source).get_columns()
     elif "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         if any(source.index.names) or len(source) > _MOST_ROWS:
             return None
@@ -122,13 +144,18 @@ def _is_plain(id: int | str) -> bool:
     return is_plain_id(id) if isinstance(id, str) else abs(id) < 2**63
 
 
+def _seconds(cells: Any) -> NDArray[np.float64] | None:
+    seconds, mixed = (None, None) if (numbers := _numbers(cells)) is None else in_seconds(numbers)
+    return seconds if mixed is None else None
+
+
 def _numbers(cells: Any) -> NDArray[np.float64] | None:
     """Only ordinary ones."""
     if isinstance(cells, list) and not set(map(type, cells)) <= {int, float}:
         return None
-    if isinstance(cells, pl.Series) and not cells.dtype.is_numeric():
+    if isinstance(cells, pl.Series) and cells.dtype not in _NUMBERS:
         return None
-    numbers = np.asarray(cells)
+    numbers = cells.to_numpy() if isinstance(cells, pl.Series) else np.asarray(cells)
     if numbers.dtype.kind not in "iuf" or not np.abs(numbers := numbers.astype(np.float64)).max() < 1e30:
         return None
     return numbers

@@ -1,9 +1,11 @@
 """The items that a model may name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +24,7 @@ from hushrec.data.tables import Sought, Table
 from hushrec.data.values import as_text
 from hushrec.errors import InputError
 
-_FEW_IDS = 2000
+_FEW_IDS, _QUICKLY_INDEXED = 2000, 20_000
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Catalogue:
     def take(self, positions: NDArray[np.integer]) -> "Catalogue":
         return Catalogue(self.ids.gather(positions), None if self.titles is None else self.titles.gather(positions))
 
-    def titled(self, name: str, positions: np.ndarray | pl.Series) -> dict[str, pl.Series]:
+    def titled(self, name: str, positions: np.ndarray | pl.Series) -> list[pl.Series]:
         """A column of titles for a table, if there are any."""
-        return {} if self.titles is None else {name: self.titles.gather(positions)}
+        return [] if self.titles is None else [self.titles[positions].alias(name)]
 
     def joined(self, other: "Catalogue") -> "Catalogue":
         """The items of both, without titles."""
@@ -69,24 +71,31 @@ class Catalogue:
 
     def positions(self, ids: pl.Series) -> NDArray[np.int32]:
         """Where each id is, or -1."""
-        if len(ids) > _FEW_IDS or "index" not in vars(self):  # the index pays only if it is used many times
+        if len(ids) > _FEW_IDS or len(self) > _QUICKLY_INDEXED:
             return find(ids, self.keys)
-        return np.array([self.index.get(text, -1) for text in ids.cast(pl.String).to_list()], np.int32)
+        return np.array(list(map(self.index.get, ids.cast(pl.String).to_list(), repeat(-1))), np.int32)
 
     @cached_property
     def index(self) -> dict[str, int]:
         return {key: position for position, key in enumerate(self.keys.to_list())}
 
-    def numbered(self, ids: Sequence[str]) -> list[int]:
+    @cached_property
+    def _index_of_numbers(self) -> dict[int, int]:
+        numbers = self.keys.cast(pl.Int64, strict=False)
+        positions = (numbers.cast(pl.String) == self.keys).arg_true()
+        return dict(zip(numbers[positions].to_list(), positions.to_list(), strict=True))
+
+    def numbered(self, ids: Sequence[str | int]) -> list[int]:
         """Where each clean id is. Each unknown one has a number of its own, past the end."""
+        index: Mapping[Any, int] = self._index_of_numbers if ids and isinstance(ids[0], int) else self.index
         try:
-            return list(map(self.index.__getitem__, ids))
+            return list(map(index.__getitem__, ids))
         except KeyError:
-            known = self.index
+            known, texts = self.index, list(map(str, ids))
         others = {
-            text: number for number, text in enumerate(sorted({text for text in ids if text not in known}), len(self))
+            text: number for number, text in enumerate(sorted({text for text in texts if text not in known}), len(self))
         }
-        return [known[text] if text in known else others[text] for text in ids]
+        return [known[text] if text in known else others[text] for text in texts]
 
     @cached_property
     def keys(self) -> pl.Series:

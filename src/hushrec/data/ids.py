@@ -17,7 +17,7 @@ from hushrec.threads import in_order, thread_count
 MOST_ID_BYTES = 1024
 _EXPONENT = r"\d(\.\d+)?[eE]\+\d{1,3}"
 _MOST_IN_EXPONENT = 10**11  # from here a spreadsheet shows a number with an exponent, and saves it so, rounded
-_MAY_CHANGE = rf"^[\s\x{{feff}}]|\s$|\.0$|^{_EXPONENT}$"
+_MAY_CHANGE = rf"^[\s\x1c-\x1f\x{{feff}}]|[\s\x1c-\x1f]$|\.0$|^{_EXPONENT}$"
 _NO_IDS = ["", "\\N"]
 _EXACT_BITS = {"Float64": 53, "Float32": 24, "Float16": 11}
 _FEW_ROWS = 2**17

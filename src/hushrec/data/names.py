@@ -1,6 +1,7 @@
 """What columns are usually called."""
 
 import re
+from functools import lru_cache
 
 ROLES = ("user", "item", "rating", "timestamp")
 ID_KEYS = ROLES[:2]
@@ -24,6 +25,7 @@ def plain(name: str) -> str:
     return re.sub(r":(token|float)(_seq)?$|[\W_]+", "", name).lower()
 
 
+@lru_cache(1024)
 def usual_role(name: str) -> str | None:
     match = _ROLE.fullmatch(plain(name))
     return match and match.lastgroup

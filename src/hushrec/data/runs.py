@@ -24,7 +24,7 @@ class Runs(NamedTuple):
         return cls(np.r_[0, np.cumsum(lengths)], np.concatenate([part.values for part in parts]))
 
     def owners(self) -> NDArray[np.int64]:
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return np.arange(len(self.starts) - 1).repeat(self.starts[1:] - self.starts[:-1])
 
     def between(self, first: int, last: int) -> "Runs":
         starts = self.starts[first : last + 1]

@@ -1,5 +1,6 @@
 """Lists of items as tables: for one short history, for a log in memory, or for one in shards."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,8 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data import events
-from hushrec.data.brief import block_of, plain_history, plain_items
+from hushrec.data.brief import plain_items
 from hushrec.data.catalogue import read_catalogue
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log, read_history
@@ -19,7 +19,7 @@ from hushrec.data.paths import Source
 from hushrec.data.people import People
 from hushrec.data.reading import Reading
 from hushrec.models import ranking
-from hushrec.models.remarks import Remarks, warn_of_unknown
+from hushrec.models.remarks import NO_RATINGS, Remarks, warn_of_unknown
 from hushrec.models.scoring_loops import Filters
 from hushrec.shards.dealing import Firsts, deal, opened
 from hushrec.shards.merging import Outline, in_logs_order, outlined
@@ -29,6 +29,10 @@ from hushrec.shards.stores import Store
 if TYPE_CHECKING:
     from hushrec.models.model import Model
 
+LONGEST_LIST = 10_000
+_RANKS = pl.Series("rank", np.arange(1, LONGEST_LIST + 1))
+_FEW_VALUES = 100
+_notes = logging.getLogger("hushrec")
 _ENTRIES_A_ROW = 10  # lists of this length take about the room of the histories
 
 
@@ -43,21 +47,19 @@ class Lister:
     allowed: NDArray[np.bool_] | None = None
 
     def of_plain(self, history: Source, only: Source, exclude: Source) -> pl.DataFrame | None:
-        """None unless all is so plain that there is nothing to clean, to refuse or to warn of."""
+        """None unless all is so plain that there is nothing to clean or to refuse."""
         model, known = self.model, len(self.model.catalogue)
-        if (plain := plain_history(history, model.catalogue)) is None or min(plain.events.items) >= known:
-            return None
-        if model.scorer.predicts_ratings and not plain.has_ratings:
-            return None
-        if model.scale is not None and events.off_scale(plain.events.ratings, model.scale, model.unrated).any():
+        if (plain := model.plain(history)) is None:
             return None
         kept, barred = ([] if ids is None else plain_items(ids, model.catalogue) for ids in (only, exclude))
         if kept is None or barred is None or max(min(kept, default=0), min(barred, default=0)) >= known:
             return None
+        if model.scorer.predicts_ratings and not plain.has_ratings:
+            _notes.warning(NO_RATINGS)
         marked = [item for item in (barred if only is None else {*kept} - {*barred}) if item < known]
         filters = Filters(np.array([0, len(marked)]), np.array(marked, np.int32), np.array([only is not None]))
-        block = block_of([plain.events], known, model.unrated, in_order=model.scorer.reads_order)
-        return self._table(plain.user, plain.item_type, model.ranker.top(block, self.n, self.allow_seen, filters))
+        ranked = model.ranker.top(model.block_of([plain.events]), self.n, self.allow_seen, filters)
+        return self._table(plain.user, plain.item_type, ranked)
 
     def filtered(self, only: Source, exclude: Source, reading: Reading) -> "Lister":
         if only is None and exclude is None:
@@ -116,18 +118,27 @@ class Lister:
 
     def _table(self, users: pl.Series, item_type: pl.DataType, ranked: ranking.Ranked) -> pl.DataFrame:
         (first, block, tastes, lists, scores), catalogue = ranked, self.model.catalogue
-        ids, (owners, places) = catalogue.ids_as(item_type), (is_filled := lists >= 0).nonzero()
-        items = pl.Series(lists[is_filled].view(np.uint32))  # the type that Polars gathers by
-        result = {
-            "user": users.gather(pl.Series((owners + first).astype(np.uint32))),
-            "item": ids.gather(items),
-            "rank": places + 1,
-            "score": scores[is_filled],
-        } | catalogue.titled("title", items)
+        ids, is_filled = catalogue.ids_as(item_type), lists >= 0
+        items = _column("item", lists[is_filled], pl.UInt32)  # indexing by this type is ten times faster than `gather`
+        if block.people == 1:
+            user, ranks = users.new_from_index(first, len(items)), _RANKS.slice(0, len(items))
+        else:
+            owners, places = is_filled.nonzero()
+            user, ranks = users[_column("user", owners + first, pl.UInt32)], pl.Series("rank", places + 1)
+        columns = [
+            ids[items],
+            ranks,
+            _column("score", scores[is_filled], pl.Float32),
+            *catalogue.titled("title", items),
+        ]
         if self.explain:
-            own_items = ranking.reasons(self.model.scorer, block, tastes, lists)[is_filled]
-            for number, column in enumerate(own_items.T, 1):
-                positions = pl.Series(column).replace(-1, None)
-                result[f"because_{number}"] = ids.gather(positions)
-                result |= catalogue.titled(f"because_{number}_title", positions)
-        return pl.DataFrame(result)
+            reasons = ranking.reasons(self.model.scorer, block, tastes, lists)[is_filled]
+            for number, column in enumerate(reasons.T, 1):
+                own = pl.Series(column).cast(pl.UInt32, strict=False)  # so -1 is nothing
+                columns += [ids[own].alias(f"because_{number}"), *catalogue.titled(f"because_{number}_title", own)]
+        return user.alias("user").to_frame().hstack(columns)
+
+
+def _column(name: str, values: np.ndarray, dtype: type[pl.DataType]) -> pl.Series:
+    """Polars takes a short list faster than a short array."""
+    return pl.Series(name, values.tolist(), dtype) if len(values) < _FEW_VALUES else pl.Series(name, values).cast(dtype)

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -14,28 +14,28 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushrec.data.catalogue import Catalogue, find
+from hushrec.data.brief import Brief, Plain, block_of, plain_history
+from hushrec.data.catalogue import Catalogue
+from hushrec.data.events import off_scale
 from hushrec.data.heading import Heading
 from hushrec.data.histories import Histories
 from hushrec.data.ids import clean_id
-from hushrec.data.log import Log, read_history
+from hushrec.data.log import Log
 from hushrec.data.paths import Source
 from hushrec.data.people import People, read_people
 from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.data.runs import Runs
 from hushrec.defaults import LIST_LENGTH
 from hushrec.errors import InputError
-from hushrec.models import file, ranking
-from hushrec.models.listing import Lister
+from hushrec.models import file, predicting, ranking
+from hushrec.models.listing import LONGEST_LIST, Lister
 from hushrec.models.registry import MODELS, model_named
-from hushrec.models.remarks import Remarks
 from hushrec.models.scorer import Scorer
 from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.ledger import Balance
 from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
 from hushrec.shards.choosing import Memory, Scheduler, store_for
 
-LONGEST_LIST = 10_000
 _notes = logging.getLogger("hushrec")
 
 
@@ -124,36 +124,15 @@ class Model:
     ) -> pl.DataFrame:
         """For each row of `pairs`, in its order: user, item, prediction. Top-N models give their ranking scores."""
         self.refuse_generator()
-        log = read_history(history, how := Reading(**reading))
-        asked = read_history(pairs, how, roles=("user", "item"), is_second=True)
-        if self.scorer.predicts_ratings and len(log) and not log.has_ratings:
-            raise InputError(f"{log.name} has no rating column, or --columns leaves it out. Predictions need it.")
         if not self.scorer.predicts_ratings:
             _notes.warning(
                 "This %s model gives scores for ranking, not ratings. --model mf does, and als, knn, perturbed"
                 " or hybrid with --scale.",
                 self.scorer.name,
             )
-        for one, other in ((asked, log), (log, asked)):
-            if one.is_one_person and len(one) and len(other.users) > 1:
-                raise InputError(f"{one.name} has no user column, but {other.name} has several people.")
-        lone = (asked.is_one_person or log.is_one_person) and len(asked.users) == len(log.users) == 1
-        found = np.zeros(1, np.int32) if lone else find(asked.users, log.users)
-        if len(log) and len(asked) and found.max() < 0:
-            _notes.warning("Nobody in %s has a history in %s.", asked.name, log.name)
-
-        log = log.on_scale(self.scale, self.unrated, how)
-        Remarks.on(self, log, histories := self.histories(log)).say_of_items(self, log)
-        histories, named = histories.take(found), log if lone and asked.is_one_person else asked
-        if (table := self.read_people(people, named, how)) is not None:
-            traits = table.traits_of(named.users, lone=named.is_one_person)
-            histories = histories._replace(traits=traits if len(found) else None)
-            Remarks.on(self, named, histories).say_of_people(table, named)
-        users, items = asked.in_source_order()
-        positions = self.catalogue.positions_or_end(asked.items.ids)
-        scores = self.on_scale(ranking.pair_scores(self.scorer, histories, users, positions[items]))
-        ids = asked.items.ids_as(asked.item_type)
-        return pl.DataFrame({"user": asked.users.gather(users), "item": ids.gather(items), "prediction": scores})
+        if people is None and not reading and (predictions := predicting.of_plain(self, history, pairs)) is not None:
+            return predictions
+        return predicting.of_logs(self, history, pairs, people, Reading(**reading))
 
     def similar(self, item: str | int, n: int = LIST_LENGTH) -> pl.DataFrame:
         """The `n` items most like `item`: item, rank, score."""
@@ -166,8 +145,8 @@ class Model:
         if not is_known:
             _notes.warning("The model knows of no items like %r, so these are the popular items.", str(item))
         ids = self.catalogue.ids_as(pl.Int64() if isinstance(item, Integral) else pl.String())
-        result = {"item": ids.gather(best), "rank": np.arange(1, len(best) + 1), "score": scores}
-        return pl.DataFrame(result | self.catalogue.titled("title", best))
+        columns = [ids[best], pl.Series("rank", np.arange(1, len(best) + 1)), pl.Series("score", scores)]
+        return pl.DataFrame([*columns, *self.catalogue.titled("title", best)])
 
     def inspect(self) -> dict[str, Any]:
         """All that the model says of itself, with the item ids."""
@@ -205,6 +184,17 @@ class Model:
     def histories(self, log: Log) -> Histories:
         """The log as this model's scorer reads it."""
         return log.whole_histories(self.catalogue, self.unrated, in_order=self.scorer.reads_order)
+
+    def block_of(self, people: Sequence[Brief]) -> Histories:
+        return block_of(people, len(self.catalogue), self.unrated, in_order=self.scorer.reads_order)
+
+    def plain(self, history: Source) -> Plain | None:
+        """None unless it is one person's short history, with a known item and nothing to clean or refuse."""
+        if (plain := plain_history(history, self.catalogue)) is None or min(plain.events.items) >= len(self.catalogue):
+            return None
+        if self.scale is not None and off_scale(plain.events.ratings, self.scale, self.unrated).any():
+            return None
+        return plain
 
     def knows_any(self, traits: Runs) -> bool:
         return bool(np.isin(traits.values, self.scorer.arrays["traits"]).any())

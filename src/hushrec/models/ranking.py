@@ -78,6 +78,8 @@ class Ranker:
         if tastes.bonuses is not None:
             again += tastes.bonuses
         for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
+            if not gain.any():
+                continue
             fill_lists(
                 items, scores, block.starts, block.items, extras, again, filters, marks, gain, vectors, links, *index
             )

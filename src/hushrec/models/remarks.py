@@ -11,6 +11,7 @@ from hushrec.data.people import People
 if TYPE_CHECKING:
     from hushrec.models.model import Model
 
+NO_RATINGS = "The history has no ratings, which this model needs, so these are the popular items."
 _notes = logging.getLogger("hushrec")
 
 
@@ -35,7 +36,7 @@ class Remarks(NamedTuple):
 
     def say_of_items(self, model: "Model", log: Heading) -> None:
         if model.scorer.predicts_ratings and self.rows and not log.has_ratings:
-            _notes.warning("The history has no ratings, which this model needs, so these are the popular items.")
+            _notes.warning(NO_RATINGS)
         if not len(model.catalogue):
             _notes.warning("The model names no items: too few people shared any. Train it with --items.")
         elif self.rows and not self.known_items:

@@ -48,10 +48,10 @@ def dots(vectors: np.ndarray, people: np.ndarray, factors: np.ndarray, slots: np
     return result
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST)
+@njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
 def _pulls(history: np.ndarray, first: int, last: int, links: Links) -> np.ndarray:
     """What these rows add to each item of the head, as its neighbours."""
-    pulls, strengths = np.zeros((2, len(links.neighbours)), np.float32)
+    pulls, strengths = np.zeros(len(links.neighbours), np.float32), np.zeros(len(links.neighbours), np.float32)
     for row in range(first, last):
         source, weight = links.slots[history[row]], links.weights[row]
         if source >= 0 and weight != 0:
@@ -59,7 +59,9 @@ def _pulls(history: np.ndarray, first: int, last: int, links: Links) -> np.ndarr
                 target, similarity = np.uint32(links.neighbours[source, place]), links.similarities[source, place]
                 pulls[target] += weight * similarity
                 strengths[target] += abs(similarity)
-    return pulls / (np.float32(1) + np.float32(links.damping) * strengths)
+    for place in range(len(pulls)):
+        pulls[place] /= np.float32(1) + np.float32(links.damping) * strengths[place]
+    return pulls
 
 
 @njit(cache=True, nogil=True)
@@ -76,7 +78,7 @@ def pair_pulls(
     return result
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, forceinline=True)
 def _insert(items: np.ndarray, scores: np.ndarray, item: int, score: float) -> None:
     """Put an item into a list that is sorted by falling score, behind its equals, and drop the last."""
     place = len(scores) - 1
@@ -117,11 +119,14 @@ def fill_lists(
         marked, keeps = filters.items[filters.starts[person] : filters.starts[person + 1]], filters.keeps[person]
         for item in marked:
             marks[item] = True
-        reach, bar = np.sqrt(np.sum(vector * vector)) * 1.001, best_scores[-1]
-        most_pull = 0.0
+        squares, most_pull = 0.0, np.float32(0)
+        for axis in range(len(vector)):
+            squares += vector[axis] * vector[axis]
+        reach, bar = np.sqrt(squares) * 1.001, best_scores[-1]
         if links.neighbours.size:
             pulls = _pulls(history, starts[person], starts[person + 1], links)
-            most_pull = pulls.max()
+            for place in range(len(pulls)):
+                most_pull = max(most_pull, pulls[place])
         for tile in range(len(tiles)):
             first = tile * len(scores)
             if gain * base[first] + reach * longest[tile] + most_pull + most_extra < bar:  # by Cauchy-Schwarz

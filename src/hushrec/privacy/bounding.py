@@ -50,18 +50,22 @@ class Cells(NamedTuple):
         if self.values.shape != (len(self.rows), columns) or self.starts[-1] > len(self.rows):
             raise ValueError("the query's cells do not have the shape that its round declared")
 
+    def merged(self) -> "Cells":
+        """With one cell for each of a person's distinct rows, in ascending order."""
+        return self if _all_ascend(self.starts, self.rows) else Cells(*_merged(*self))
+
 
 def add_bounded(total: NDArray[np.signedinteger], cells: Cells, steps: float) -> None:
     """Add each person's cells to `total`, at length at most 1, on a grid of `steps` to the unit."""
     cells.check(total.shape[1])
-    _add_people(total, *cells, float(steps))
+    _add_people(total, *cells.merged(), float(steps))
 
 
 def bounded_apart(cells: Cells, rows: int, columns: int) -> NDArray[np.int32]:
     """What `add_bounded` would add for each person on the finest grid, as a row for each."""
     cells.check(columns)
     tables = np.zeros((len(cells.starts) - 1, rows, columns), np.int32)
-    _add_apart(tables, *cells, float(MOST_STEPS))
+    _add_apart(tables, *cells.merged(), float(MOST_STEPS))
     return tables.reshape(len(tables), rows * columns)
 
 
@@ -73,49 +77,52 @@ def _add_apart(tables: np.ndarray, starts: np.ndarray, rows: np.ndarray, values:
 
 @njit(cache=True, nogil=True)
 def _add_people(total: np.ndarray, starts: np.ndarray, rows: np.ndarray, values: np.ndarray, steps: float) -> None:
+    """Each person's rows ascend. Places are unsigned, which spares a test for negative ones."""
+    flat, columns = values.ravel(), total.shape[1]
     for person in range(len(starts) - 1):
-        own = slice(starts[person], starts[person + 1])
-        own_rows, own_values = rows[own], values[own]
-        if not _ascending(own_rows):
-            own_rows, own_values = _merged(own_rows, own_values)
-        if len(own_rows) == 0 or own_rows[0] < 0 or own_rows[-1] >= len(total):
+        first, last = starts[person], starts[person + 1]
+        if last <= first or rows[first] < 0 or rows[last - 1] >= len(total):
             continue
-        length = np.sqrt(_sum_of_squares(own_values.ravel()))
+        length = np.sqrt(_sum_of_squares(flat, first * columns, last * columns))
         if not np.isfinite(length):
             continue
-        scale = steps * _MARGIN / max(length, 1.0)
-        for cell in range(len(own_rows)):
-            row = np.uint32(own_rows[cell])
-            for column in range(total.shape[1]):
-                total[row, column] += np.int32(own_values[cell, column] * scale)
+        scale = steps * _MARGIN / (length if length > 1 else 1.0)
+        for cell in range(np.uint64(first), np.uint64(last)):
+            row = np.uint32(rows[cell])
+            for column in range(columns):
+                total[row, column] += np.int32(values[cell, column] * scale)
 
 
 @njit(cache=True, nogil=True)
-def _ascending(rows: np.ndarray) -> bool:
+def _all_ascend(starts: np.ndarray, rows: np.ndarray) -> bool:
     falls = 0
-    for cell in range(len(rows) - 1):
-        falls += rows[cell + 1] <= rows[cell]
+    for person in range(len(starts) - 1):
+        for cell in range(np.uint64(starts[person] + 1), np.uint64(starts[person + 1])):
+            falls += rows[cell] <= rows[cell - np.uint64(1)]
     return falls == 0
 
 
 @njit(cache=True, nogil=True)
-def _merged(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One cell for each distinct row, in ascending order."""
-    merged_rows, merged_values = np.empty_like(rows), np.zeros_like(values)
+def _merged(starts: np.ndarray, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One whose rows ascend already keeps their values exactly, so it does not matter who else needs this."""
+    new_starts, new_rows, new_values = np.zeros_like(starts), np.empty_like(rows), np.zeros_like(values)
     count = 0
-    for cell in np.argsort(rows, kind="mergesort"):
-        if count == 0 or rows[cell] != merged_rows[count - 1]:
-            merged_rows[count] = rows[cell]
-            count += 1
-        for column in range(values.shape[1]):
-            merged_values[count - 1, column] += values[cell, column]
-    return merged_rows[:count], merged_values[:count]
+    for person in range(len(starts) - 1):
+        for place in np.argsort(rows[starts[person] : starts[person + 1]], kind="mergesort"):
+            cell = starts[person] + place
+            if count == new_starts[person] or rows[cell] != new_rows[count - 1]:
+                new_rows[count] = rows[cell]
+                count += 1
+            for column in range(values.shape[1]):
+                new_values[count - 1, column] += values[cell, column]
+        new_starts[person + 1] = count
+    return new_starts, new_rows[:count], new_values[:count]
 
 
 # Only reassociation is allowed: the other fast-math flags would let the compiler assume that NaN never occurs.
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _sum_of_squares(values: np.ndarray) -> float:
+def _sum_of_squares(values: np.ndarray, first: int, last: int) -> float:
     total = 0.0
-    for index in range(len(values)):
+    for index in range(np.uint64(first), np.uint64(last)):
         total += float(np.float64(values[index]) * np.float64(values[index]))
     return total

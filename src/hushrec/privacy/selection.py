@@ -27,7 +27,8 @@ MOST_LOOKS = 5
 
 def votes(cells: Cells) -> Cells:
     """Equal votes for at most K of each person's distinct rows, which bounding scales to 1 / sqrt(t)."""
-    return Cells.ones(*_distinct_rows(cells.starts, cells.rows, MOST_VOTES))
+    starts, rows, _ = cells.merged()
+    return Cells.ones(*_picked(starts, rows, MOST_VOTES))
 
 
 def threshold(sigma: float, slack: float) -> float:
@@ -66,15 +67,15 @@ class Selection:
 
 
 @njit(cache=True, nogil=True)
-def _distinct_rows(starts: np.ndarray, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _picked(starts: np.ndarray, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Where a person has too many, picks are evenly spaced in order of id, which no one else can affect."""
-    kept_starts, kept = np.zeros_like(starts), np.empty_like(rows)
+    kept_starts, kept = np.zeros(len(starts), np.int64), np.empty(len(rows), np.int32)
     for person in range(len(starts) - 1):
-        own = rows[starts[person] : starts[person + 1]]
-        if np.any(own[1:] <= own[:-1]):
-            own = np.unique(own)
-        count = min(len(own), most)
+        length = starts[person + 1] - starts[person]
+        count = length if length < most else most
         for pick in range(count):
-            kept[kept_starts[person] + pick] = own[pick * len(own) // count]
+            kept[kept_starts[person] + pick] = rows[
+                starts[person] + (pick * length // count if count < length else pick)
+            ]
         kept_starts[person + 1] = kept_starts[person] + count
     return kept_starts, kept[: kept_starts[-1]]

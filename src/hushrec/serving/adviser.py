@@ -11,6 +11,7 @@ import numpy as np
 from hushrec.data.runs import Runs
 from hushrec.models import ranking
 from hushrec.models.model import Model
+from hushrec.models.remarks import NO_RATINGS
 from hushrec.models.scoring_loops import Filters
 from hushrec.privacy.statement import UNIT
 from hushrec.serving import messages
@@ -45,7 +46,7 @@ class Adviser:
     async def recommend(self, asked: Recommend) -> Scores:
         own = self._reader.own(asked)
         if self._lacks_ratings(own):
-            own.notes.append("The history has no ratings, which this model needs, so these are the popular items.")
+            own.notes.append(NO_RATINGS)
         wish, length = (asked, own, self._filtered(asked, own)), len(own.events.items)
         is_heavy = length > _LIGHT_ITEMS or asked.n > _LIGHT_LENGTH or asked.explain * length * asked.n > _LIGHT_REASONS
         if is_heavy or asked.attributes:

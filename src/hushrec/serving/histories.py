@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data import events
-from hushrec.data.brief import Brief, block_of
+from hushrec.data.brief import Brief
 from hushrec.data.histories import Histories
 from hushrec.data.ids import clean_id
 from hushrec.data.origins import Origin, Stretch, refuse
@@ -34,10 +34,10 @@ class Reader:
 
     def positions(self, ids: Sequence[str | int], field: str) -> list[int]:
         """Where each id is in the catalogue. Each unknown one has a number of its own, past the end."""
-        catalogue, texts = self._model.catalogue, list(map(str, ids))
-        if max(numbers := catalogue.numbered(texts), default=0) < len(self.ids):
+        catalogue = self._model.catalogue
+        if max(numbers := catalogue.numbered(ids), default=0) < len(self.ids):
             return numbers
-        texts = [text if n < len(self.ids) else clean_id(text) for text, n in zip(texts, numbers, strict=True)]
+        texts = [str(id) if n < len(self.ids) else clean_id(str(id)) for id, n in zip(ids, numbers, strict=True)]
         if "" in texts:
             raise Refusal(422, f"An id is blank - at `$.{field}`")
         return catalogue.numbered(texts)
@@ -63,8 +63,7 @@ class Reader:
         return Own(Brief(items, ratings, _times(history) if times_matter else None), notes)
 
     def block(self, people: Sequence[Own]) -> Histories:
-        model, briefs = self._model, [own.events for own in people]
-        return block_of(briefs, len(self.ids), model.unrated, in_order=model.scorer.reads_order)
+        return self._model.block_of([own.events for own in people])
 
     def described(self, block: Histories, person: Person, notes: list[str]) -> Histories:
         """A block of that one person, with their attributes."""

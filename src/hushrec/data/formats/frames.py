@@ -62,10 +62,14 @@ def open_frame(source: Source) -> Table:
         source = source.astype({name: "string" for name, dtype in source.dtypes.items() if dtype in ("O", complex)})
     if not hasattr(source, "__arrow_c_stream__"):
         raise InputError(f"Expected a path or a pandas, Polars or Arrow table, not {type(source).__name__}.")
-    try:
-        frame = pl.DataFrame(source)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"The table cannot be read ({summary(error)}). Give each column one type.") from error
+    frame = polars_frame(source)
     return Table(
         _NAME, frame.columns, lambda wanted, _: in_batches(_NAME, {k: frame.to_series(p) for k, p in wanted.items()})
     )
+
+
+def polars_frame(source: Source) -> pl.DataFrame:
+    try:
+        return pl.DataFrame(source)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"The table cannot be read ({summary(error)}). Give each column one type.") from error

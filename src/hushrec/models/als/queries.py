@@ -126,12 +126,14 @@ def _with_spared(
     for person in range(len(vectors)):
         own = items[starts[person] : starts[person + 1]]
         if len(own):
-            scores[:] = appeal
+            for item in range(len(scores)):
+                scores[item] = appeal[item]
             for axis in range(len(axes)):
                 for item in range(len(scores)):
                     scores[item] += vectors[person, axis] * axes[axis, item]
-            scores[own] = -np.inf
-            spared = np.sort(best[: _fill_best(best, scores)])
+            for item in own:
+                scores[item] = -np.inf
+            spared = best[: _fill_best(best, scores)]
             mine = theirs = 0
             while mine < len(own) or theirs < len(spared):
                 if theirs == len(spared) or (mine < len(own) and own[mine] < spared[theirs]):
@@ -148,7 +150,7 @@ def _with_spared(
 
 @njit(cache=True, nogil=True)
 def _fill_best(best: np.ndarray, scores: np.ndarray) -> int:
-    """The places of the highest scores, and how many there are."""
+    """The places of the highest scores, ascending, and how many there are."""
     count, bar = 0, np.float32(-np.inf)
     for item in range(len(scores)):
         if scores[item] > bar:
@@ -160,4 +162,9 @@ def _fill_best(best: np.ndarray, scores: np.ndarray) -> int:
             best[place] = item
             if count == len(best):
                 bar = scores[best[-1]]
+    for last in range(1, count):
+        for place in range(last, 0, -1):
+            if best[place - 1] < best[place]:
+                break
+            best[place - 1], best[place] = best[place], best[place - 1]
     return count

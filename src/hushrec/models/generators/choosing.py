@@ -100,12 +100,16 @@ def _chosen(
                 if count == wanted:
                     break
         if count < wanted:
-            for item in np.flatnonzero(weighers != person):
-                chances[item] = _chance(tastes, person, axes, slots[item])
-            left = np.flatnonzero(chances)
-            times = random.standard_exponential(len(left)) / (weights[left] * chances[left])
-            items[count:wanted] = left[np.argsort(times)[: wanted - count]]
-            count = wanted
+            left, times, racing = np.empty(len(totals), np.int32), np.empty(len(totals)), 0
+            for item in range(len(totals)):
+                if weighers[item] != person:
+                    chances[item] = _chance(tastes, person, axes, slots[item])
+                if chances[item]:
+                    left[racing], times[racing] = item, random.standard_exponential() / (weights[item] * chances[item])
+                    racing += 1
+            for winner in np.argsort(times[:racing])[: wanted - count]:
+                items[count] = left[winner]
+                count += 1
     return items
 
 

@@ -64,10 +64,12 @@ def rated_pairs(
 @njit(cache=True, nogil=True)
 def _products(starts: np.ndarray, items: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Items i > j are row i (i - 1) / 2 + j. Everyone with a pair uses their whole unit length."""
-    lengths, new_starts = np.diff(starts), np.zeros_like(starts)
-    new_starts[1:] = np.cumsum(lengths * (lengths - 1) // 2)
+    new_starts = np.zeros(len(starts), np.int64)
+    for person in range(len(starts) - 1):
+        length = starts[person + 1] - starts[person]
+        new_starts[person + 1] = new_starts[person] + length * (length - 1) // 2
     rows, products = np.empty(new_starts[-1], np.int32), np.empty((new_starts[-1], 1), np.float32)
-    for person in range(len(lengths)):
+    for person in range(len(starts) - 1):
         own_items, own = items[starts[person] : starts[person + 1]], values[starts[person] : starts[person + 1]]
         squares = so_far = 0.0
         for value in own:

@@ -87,9 +87,11 @@ def _near_cells(
                     values[row, column] += weights[item] * (near[column] - echo * probes[item, column])
                     near[column] = decay * near[column] + probes[item, column]
         _stretch(values[own].ravel(), 1 - part)
-        masses = weights[items[own]]
-        _stretch(masses, part)
-        values[own, 0] = masses
+        for cell in range(own.start, own.stop):
+            echoes[cell] = weights[items[cell]]
+        _stretch(echoes[own], part)
+        for cell in range(own.start, own.stop):
+            values[cell, 0] = echoes[cell]
     return values
 
 

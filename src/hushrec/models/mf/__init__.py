@@ -37,5 +37,6 @@ class MatrixFactorization(Scorer):
         # By the normal equations, a person's factors are their items' factors weighted by residual / ridge.
         weights = np.zeros(len(block.items), np.float32)
         weights[~np.isnan(block.ratings)] = residuals / self.arrays["ridge"][1]
-        known = np.diff(rated.where(rated.items < len(self.base)).starts) > 0
+        starts = rated.where(rated.items < len(self.base)).starts
+        known = starts[1:] > starts[:-1]
         return Tastes(mean + biases, known.astype(np.float32), weights)

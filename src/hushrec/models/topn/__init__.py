@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from numba import njit
 
 from hushrec.data.histories import Histories
 from hushrec.models.likes import is_like
@@ -17,21 +18,37 @@ class TopN(Scorer):
     # Each row of `inputs` is an item's weight in a history, and how much it lifts popularity and the factors.
     own_arrays: ClassVar = {"inputs": ("head", 3), "min_rating": (1,)}
 
-    def __init__(self, arrays: Arrays, items: int) -> None:
-        super().__init__(arrays, items)
-        self._inputs = np.vstack([self.arrays["inputs"], np.zeros(3, np.float32)]).T.copy()
-
     @classmethod
     def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         people, popular = yield from find_popular(plan)
         return (yield from find_axes(plan, people, popular, Reader())).arrays(plan)
 
     def tastes(self, block: Histories) -> Tastes:
-        slots = np.where(is_like(block, self.arrays["min_rating"].item()), self.slots[block.items], -1)
-        weight, lift, pull = self._inputs.take(slots, axis=1)
-        owners = block.owners()
-        count, squares, mainstream = (np.bincount(owners, x, block.people) for x in (slots >= 0, weight**2, lift))
-        length = np.sqrt(np.maximum(squares, 1e-12))
+        liked = is_like(block, self.arrays["min_rating"].item())
+        gain, weights = np.empty(block.people, np.float32), np.zeros(len(liked), np.float32)
+        _fill_tastes(gain, weights, block.starts, block.items, liked, self.slots, self.arrays["inputs"])
+        return Tastes(np.zeros(block.people, np.float32), gain, weights)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _fill_tastes(
+    gain: np.ndarray,
+    weights: np.ndarray,
+    starts: np.ndarray,
+    items: np.ndarray,
+    liked: np.ndarray,
+    slots: np.ndarray,
+    inputs: np.ndarray,
+) -> None:
+    for person in range(len(gain)):
+        count, squares, mainstream = 0, 0.0, 0.0
+        for row in range(starts[person], starts[person + 1]):
+            slot = slots[items[row]]
+            if liked[row] and slot >= 0:
+                count, squares, mainstream = count + 1, squares + inputs[slot, 0] ** 2, mainstream + inputs[slot, 1]
+                weights[row] = inputs[slot, 2]
+        length = np.sqrt(squares if squares > 1e-12 else 1e-12)
         # Popularity counts for more with people whose items are popular, and when little is known of them.
-        gain = np.where(count > 0, 1.2 * mainstream / length + 0.2 / (1 + count), 0).astype(np.float32)
-        return Tastes(np.zeros_like(gain), gain, pull / length.astype(np.float32)[owners])
+        gain[person] = 1.2 * mainstream / length + 0.2 / (1 + count) if count else 0.0
+        for row in range(starts[person], starts[person + 1]):
+            weights[row] /= np.float32(length)
