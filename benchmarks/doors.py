@@ -47,7 +47,7 @@ READING = "import hushrec; hushrec.read('log.csv')"
 
 def logs(raw):
     usual = partial(crowds.ratings, seed=7)
-    small = pl.read_csv(raw / "ml-latest-small" / "ratings.csv", new_columns=["user", "item"])
+    small = pl.read_csv(raw / "ml-latest-small" / "ratings.csv").rename({"userId": "user", "movieId": "item"})
     yield "small", small.with_columns(pl.col("rating").ceil())
     yield "large", usual(5_000_000, 100_000, 30_000)
     wide = usual(3_000_000, 60_000, 20_000)
