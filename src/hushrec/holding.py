@@ -33,12 +33,12 @@ class Holding:
     has_traits: bool
 
     @classmethod
-    def of(cls, log: Log, recipe: Recipe) -> "Holding":
+    def of(cls, log: Log, recipe: Recipe) -> Holding:
         items, histories = _histories(log, recipe)
         return cls(log.heading, items, Crowd.in_memory(histories), log.rows.traits is not None)
 
     @classmethod
-    def read(cls, data: Source, people: Source, recipe: Recipe, store: Store) -> "Holding":
+    def read(cls, data: Source, people: Source, recipe: Recipe, store: Store) -> Holding:
         """With the checks of `Recipe.read`."""
         if store is MEMORY:
             return cls.of(recipe.read(data, people), recipe)

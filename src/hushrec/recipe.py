@@ -49,7 +49,7 @@ class Recipe:
     unrated: float | None
     min_rating: float | None
     bits: int
-    features: "Features | None" = None
+    features: Features | None = None
     reading: Reading = USUAL
 
     @classmethod
@@ -67,7 +67,7 @@ class Recipe:
         bits: int | None = None,
         reading: Reading = USUAL,
         item_features: Source = None,
-    ) -> "Recipe":
+    ) -> Recipe:
         """Refuses all that can be refused without reading the log."""
         kind = model_named(model, has_scale=scale is not None)
         if devices is not None and devices.trust in kind.refusals:
@@ -122,7 +122,7 @@ class Recipe:
         colluders: int | None = None,
         dropout: float | None = None,
         **options: Any,
-    ) -> "Recipe":
+    ) -> Recipe:
         """`checked`, with the parties that `--trust` and its options ask this machine to play."""
         return cls.checked(devices=_simulated(trust, mergers, colluders, dropout), **options)
 
@@ -135,7 +135,7 @@ class Recipe:
         """Whether each history is randomised by itself, as against noise being added to sums."""
         return self.cost.delta == 0
 
-    def at(self, epsilon: float) -> "Recipe":
+    def at(self, epsilon: float) -> Recipe:
         """The same run with another budget."""
         needs_slack = self.catalogue is None or issubclass(self.kind, Deep)
         return replace(self, cost=_cost(epsilon, self.cost.delta, pure=self.is_randomised, needs_slack=needs_slack))
@@ -144,7 +144,7 @@ class Recipe:
         """Whether training on this log reads the order of people's events."""
         return self.kind.reads_order or (self.kind.generates and log.has_times)
 
-    def without_privacy(self) -> "Recipe":
+    def without_privacy(self) -> Recipe:
         """The reference: a curator who has everyone's history and adds no noise."""
         return replace(self, devices=None, cost=Cost.gaussian(math.inf, self.cost.delta or defaults.DELTA))
 

@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     a_person: str = ""
 
     @classmethod
-    def of(cls, log: Log, recipe: "Recipe") -> "Survey":
+    def of(cls, log: Log, recipe: Recipe) -> Survey:
         """Times that the run will need and that cannot be read are refused here."""
         if recipe.orders(log):
             log.times()
@@ -49,11 +49,11 @@ class Survey(NamedTuple):
         examples = (str(ids[0]) if len(ids) else "" for ids in (log.items.ids, log.users))
         return cls(len(log), rated, liked, listed, traits, *examples)
 
-    def plus(self, other: "Survey") -> "Survey":
-        counts = map(operator.add, self[:-2], other[:-2])
+    def plus(self, other: Survey) -> Survey:
+        counts = map(operator.add, self[:-2], other[:-2], strict=True)
         return Survey._make([*counts, self.an_item or other.an_item, self.a_person or other.a_person])
 
-    def check(self, log: Heading, recipe: "Recipe", people: People | None) -> None:
+    def check(self, log: Heading, recipe: Recipe, people: People | None) -> None:
         kind, name = recipe.kind, log.name
         if recipe.orders(log):
             log.warn_if_untimed()

@@ -8,13 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
 
 from numba import config
 from threadpoolctl import ThreadpoolController
-
-Task = TypeVar("Task")
-Done = TypeVar("Done")
 
 _most_threads = ContextVar("most_threads", default=2**16)
 
@@ -45,7 +41,7 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
         yield pool
 
 
-def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
+def in_order[Task, Done](work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
     """`in_order_on` threads of its own, or on this one if there is one task or one core."""
     if len(first := list(islice(tasks := iter(tasks), 2))) < 2 or thread_count() == 1:
         yield from map(work, chain(first, tasks))
@@ -54,7 +50,9 @@ def in_order(work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Do
         yield from in_order_on(pool, work, chain(first, tasks))
 
 
-def in_order_on(pool: ThreadPoolExecutor, work: Callable[[Task], Done], tasks: Iterable[Task]) -> Iterator[Done]:
+def in_order_on[Task, Done](
+    pool: ThreadPoolExecutor, work: Callable[[Task], Done], tasks: Iterable[Task]
+) -> Iterator[Done]:
     """Like `Executor.map`, but it runs only a little ahead of its reader, so neither tasks nor results pile up."""
     running: deque[Future[Done]] = deque()
     for task in tasks:
@@ -65,7 +63,7 @@ def in_order_on(pool: ThreadPoolExecutor, work: Callable[[Task], Done], tasks: I
         yield running.popleft().result()
 
 
-def in_background(work: Callable[..., Done], *arguments: object) -> Future[Done]:
+def in_background[Done](work: Callable[..., Done], *arguments: object) -> Future[Done]:
     """Unlike an executor's, this thread may be abandoned: the process does not wait for it at exit."""
     future: Future[Done] = Future()
     future.set_running_or_notify_cancel()

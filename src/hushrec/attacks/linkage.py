@@ -49,7 +49,7 @@ class Knowledge(NamedTuple):
         random: np.random.Generator,
         *,
         bare: bool = False,
-    ) -> "Knowledge":
+    ) -> Knowledge:
         """Of `known` random items of each, or all that they have. Ratings are off by up to a star, and dates by `days`.
 
         A `wrong` fact has the rating and time of a random row. Where facts are `bare` of those, it has its item.

@@ -56,10 +56,10 @@ class _Residuals(NamedTuple):
     planted: Matrix
     flips: Matrix
 
-    def part(self, values: slice) -> "_Residuals":
+    def part(self, values: slice) -> _Residuals:
         return _Residuals(self.noise[values], self.planted[:, values], self.flips)
 
-    def dots(self, other: "_Residuals") -> Matrix:
+    def dots(self, other: _Residuals) -> Matrix:
         """Under the truth, and then under each other guess."""
         crossed = self.flips * (self.planted @ other.noise) + other.flips * (other.planted @ self.noise)
         own = self.flips * other.flips * np.vecdot(self.planted, other.planted)

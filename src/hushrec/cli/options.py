@@ -12,7 +12,7 @@ _MODELS_HELP = (
 COLLUDERS_HELP = f"how many of the server and the mergers may collude (default: {defaults.COLLUDERS})"
 
 
-def add_command(commands: "_SubParsersAction[ArgumentParser]", name: str, summary: str) -> ArgumentParser:
+def add_command(commands: _SubParsersAction[ArgumentParser], name: str, summary: str) -> ArgumentParser:
     description = f"{summary[0].upper()}{summary[1:]}."
     return commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
 

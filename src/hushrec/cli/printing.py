@@ -55,7 +55,7 @@ def check_output(output: str | None, *inputs: str | None) -> None:
         check_writable(output, filter(None, inputs))
 
 
-def emit(parts: Iterable["pl.DataFrame"], output: str | None) -> None:
+def emit(parts: Iterable[pl.DataFrame], output: str | None) -> None:
     """CSV is for programs: ids are verbatim, and titles, which are free text, are left out."""
     from hushrec.data.exports import is_csv, write_csv, write_table
 
@@ -68,14 +68,14 @@ def emit(parts: Iterable["pl.DataFrame"], output: str | None) -> None:
         write_csv(_with_progress(untitled), sys.stdout.buffer)
 
 
-def _with_progress(parts: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+def _with_progress(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     progress = Progress("Block of people")
     for part in parts:
         yield part
         progress()
 
 
-def _print_first(parts: Iterator["pl.DataFrame"]) -> None:
+def _print_first(parts: Iterator[pl.DataFrame]) -> None:
     shown = next(parts)
     while len(shown) <= _MOST_SHOWN and (part := next(parts, None)) is not None:
         shown = shown.vstack(part)
@@ -84,7 +84,7 @@ def _print_first(parts: Iterator["pl.DataFrame"]) -> None:
         print(f"These are the first {_MOST_SHOWN} rows. For all of them, add -o FILE or a pipe.", file=sys.stderr)
 
 
-def print_table(frame: "pl.DataFrame") -> None:
+def print_table(frame: pl.DataFrame) -> None:
     """The reasons share one column, and show titles where there are any."""
     import polars as pl
     from rich import box

@@ -35,7 +35,7 @@ class Catalogue:
     titles: pl.Series | None = None
 
     @classmethod
-    def of(cls, distinct_ids: pl.Series, titles: pl.Series | None = None) -> tuple["Catalogue", NDArray[np.int32]]:
+    def of(cls, distinct_ids: pl.Series, titles: pl.Series | None = None) -> tuple[Catalogue, NDArray[np.int32]]:
         """The catalogue, and the position in it of each of `distinct_ids`."""
         text = distinct_ids.cast(pl.String).rename("item")
         order = text.arg_sort().to_numpy()
@@ -44,7 +44,7 @@ class Catalogue:
         return cls(text, titles).take(order), positions
 
     @classmethod
-    def checked(cls, ids: list[str], titles: list[str | None] | None = None) -> "Catalogue":
+    def checked(cls, ids: list[str], titles: list[str | None] | None = None) -> Catalogue:
         """From lists that were stored or sent. Raises ValueError or TypeError unless they are a catalogue's."""
         text = pl.Series("item", ids, pl.String)
         if text.has_nulls() or (text[1:] <= text[:-1]).any() or (titles is not None and len(titles) != len(text)):
@@ -58,14 +58,14 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, positions: NDArray[np.integer]) -> "Catalogue":
+    def take(self, positions: NDArray[np.integer]) -> Catalogue:
         return Catalogue(self.ids.gather(positions), None if self.titles is None else self.titles.gather(positions))
 
     def titled(self, name: str, positions: np.ndarray | pl.Series) -> list[pl.Series]:
         """A column of titles for a table, if there are any."""
         return [] if self.titles is None else [self.titles[positions].alias(name)]
 
-    def joined(self, other: "Catalogue") -> "Catalogue":
+    def joined(self, other: Catalogue) -> Catalogue:
         """The items of both, without titles."""
         return Catalogue.of(pl.concat([self.ids, other.ids]).unique())[0]
 

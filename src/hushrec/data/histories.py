@@ -29,11 +29,11 @@ class Histories(NamedTuple):
     traits: Runs | None = None
 
     @classmethod
-    def nobody(cls) -> "Histories":
+    def nobody(cls) -> Histories:
         return cls(*Runs.empty(0), np.zeros(0, np.float32), Runs.empty(0), Runs.empty(0))
 
     @classmethod
-    def joined(cls, blocks: Sequence["Histories"]) -> "Histories":
+    def joined(cls, blocks: Sequence[Histories]) -> Histories:
         """The people of one block after those of another."""
         rows = Runs.joined([Runs(block.starts, block.items) for block in blocks])
         more = (runs[0] and Runs.joined(runs) for runs in zip(*(block[3:] for block in blocks), strict=True))
@@ -46,7 +46,7 @@ class Histories(NamedTuple):
     def owners(self) -> NDArray[np.int64]:
         return Runs(self.starts, self.items).owners()
 
-    def between(self, first: int, last: int) -> "Histories":
+    def between(self, first: int, last: int) -> Histories:
         rows = slice(self.starts[first], self.starts[last])
         more = (runs and runs.between(first, last) for runs in (self.trail, self.traits))
         return Histories(self.starts[first : last + 1] - rows.start, self.items[rows], self.ratings[rows], *more)
@@ -57,31 +57,31 @@ class Histories(NamedTuple):
         cuts = np.unique(np.searchsorted(work, np.arange(size, work[-1], size)))
         return pairwise([0, *cuts[cuts < self.people].tolist(), self.people])
 
-    def where(self, keep: NDArray[np.bool_]) -> "Histories":
+    def where(self, keep: NDArray[np.bool_]) -> Histories:
         """The same people, with only some of their rows."""
         if keep.all():
             return self
         return Histories(*_kept(self.starts, self.items, self.ratings, keep), self._trail_of(keep), self.traits)
 
-    def rated(self) -> "Histories":
+    def rated(self) -> Histories:
         return self.where(~np.isnan(self.ratings))
 
-    def of(self, people: NDArray[np.bool_]) -> "Histories":
+    def of(self, people: NDArray[np.bool_]) -> Histories:
         """Only some of the people."""
         return self if people.all() else self.take(np.flatnonzero(people))
 
-    def take(self, people: NDArray[np.integer]) -> "Histories":
+    def take(self, people: NDArray[np.integer]) -> Histories:
         """The people with these numbers, among whom -1 is somebody with nothing."""
         starts, rows = spread(self.starts, people)
         more = (runs and runs.take(people) for runs in (self.trail, self.traits))
         return Histories(starts, self.items[rows], self.ratings[rows], *more)
 
-    def with_empty(self, count: int) -> "Histories":
+    def with_empty(self, count: int) -> Histories:
         """With that many more people, who have nothing."""
         more = (runs and runs.with_empty(count) for runs in (self.trail, self.traits))
         return Histories(*Runs(self.starts, self.items).with_empty(count), self.ratings, *more)
 
-    def renumbered(self, positions: NDArray[np.int32] | None, unrated: float | None = None) -> "Histories":
+    def renumbered(self, positions: NDArray[np.int32] | None, unrated: float | None = None) -> Histories:
         """Move to another catalogue in the same order, in which an item at position -1 does not exist.
 
         None stays in this one, and so only merges the rows that repeat an item.

@@ -31,7 +31,7 @@ class Coded(NamedTuple):
     ids: pl.Series
     codes: NDArray[np.int32]
 
-    def where(self, keep: NDArray[np.bool_]) -> "Coded":
+    def where(self, keep: NDArray[np.bool_]) -> Coded:
         """Nothing is left of an id whose rows all go."""
         used, codes = _coded(pl.Series(self.codes[keep]))
         return Coded(self.ids.gather(used), codes)

@@ -89,17 +89,17 @@ class Log(Heading):
     def times(self) -> NDArray[np.float64] | None:
         return None if self.raw_times is None else self.raw_times.seconds()[self.source_rows]
 
-    def where(self, keep: NDArray[np.bool_]) -> "Log":
+    def where(self, keep: NDArray[np.bool_]) -> Log:
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
 
-    def with_people(self, people: People) -> "Log":
+    def with_people(self, people: People) -> Log:
         """With their attributes. A log of nobody becomes one of all these people, with no rows."""
         if not len(self.users) and people.users is not None and len(people.users):
             return replace(self, users=people.users, rows=self.rows.with_empty(len(people.users))).with_traits(people)
         return self.with_traits(people)
 
-    def with_traits(self, people: People) -> "Log":
+    def with_traits(self, people: People) -> Log:
         return replace(self, rows=self.rows._replace(traits=people.traits_of(self.users, lone=self.is_one_person)))
 
     def off_scale(self, scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
@@ -107,7 +107,7 @@ class Log(Heading):
 
     def on_scale(
         self, scale: tuple[float, float] | None, unrated: float | None, reading: Reading, cure: str | None = None
-    ) -> "Log":
+    ) -> Log:
         """A rating off the scale makes a bad row."""
         log = self.sifted(scale, unrated, bad := BadRows(reading.skip_bad_rows), cure)
         bad.report(self.name, len(log))
@@ -115,7 +115,7 @@ class Log(Heading):
 
     def sifted(
         self, scale: tuple[float, float] | None, unrated: float | None, bad: BadRows, cure: str | None = None
-    ) -> "Log":
+    ) -> Log:
         """`on_scale`, for some of a log's people."""
         if scale is None or not (is_off := self.off_scale(scale, unrated)).any():
             return self

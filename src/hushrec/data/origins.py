@@ -23,7 +23,7 @@ class Stretch(NamedTuple):
     unit: str
     numbers: Numbers
 
-    def where(self, keep: NDArray[np.bool_]) -> "Stretch":
+    def where(self, keep: NDArray[np.bool_]) -> Stretch:
         numbers = np.arange(self.numbers.start, self.numbers.stop) if isinstance(self.numbers, range) else self.numbers
         return self._replace(numbers=numbers[keep])
 
@@ -44,7 +44,7 @@ class Origin:
             row -= len(numbers)
         raise IndexError(row)
 
-    def take(self, rows: NDArray[np.integer]) -> "Origin":
+    def take(self, rows: NDArray[np.integer]) -> Origin:
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
 
@@ -76,7 +76,7 @@ class BadRows:
             raise InputError(f"{message}. {mend} the row, or add --skip-bad-rows.")
         self.count, self._first = self.count + count, self._first or message
 
-    def include(self, other: "BadRows") -> None:
+    def include(self, other: BadRows) -> None:
         if other.count:
             self.add(other._first, other.count)
 

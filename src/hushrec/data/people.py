@@ -71,7 +71,7 @@ class Attributes:
         return places
 
     def people(self) -> People:
-        tokens = pl.concat(map(_tokens, self.keys, self.parts))
+        tokens = pl.concat(map(_tokens, self.keys, self.parts, strict=True))
         distinct = tokens["token"].unique()
         hashes = pl.Series([zlib.crc32(token.encode()) % TRAITS for token in distinct], dtype=pl.Int64)
         buckets = hashes.to_numpy()[find(tokens["token"], distinct)]

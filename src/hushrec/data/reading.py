@@ -59,7 +59,7 @@ class Reading:
             )
 
     @classmethod
-    def among(cls, options: Mapping[str, Any]) -> "Reading":
+    def among(cls, options: Mapping[str, Any]) -> Reading:
         """From keywords of which only some are about reading."""
         return cls(**{name: options[name] for name in KEYWORDS if name in options})
 
@@ -68,7 +68,7 @@ class Reading:
         """The declared separator as it stands in a file."""
         return self.separator and SEPARATORS.get(self.separator, self.separator)
 
-    def without_columns(self) -> "Reading":
+    def without_columns(self) -> Reading:
         return self if self.columns is None else replace(self, columns=None)
 
     def declared(self) -> dict[str, Any]:

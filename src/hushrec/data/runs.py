@@ -15,29 +15,29 @@ class Runs(NamedTuple):
     values: NDArray[np.int32]
 
     @classmethod
-    def empty(cls, people: int) -> "Runs":
+    def empty(cls, people: int) -> Runs:
         return cls(np.zeros(people + 1, np.int64), np.zeros(0, np.int32))
 
     @classmethod
-    def joined(cls, parts: Sequence["Runs"]) -> "Runs":
+    def joined(cls, parts: Sequence[Runs]) -> Runs:
         lengths = np.concatenate([np.diff(part.starts) for part in parts])
         return cls(np.r_[0, np.cumsum(lengths)], np.concatenate([part.values for part in parts]))
 
     def owners(self) -> NDArray[np.int64]:
         return np.arange(len(self.starts) - 1).repeat(self.starts[1:] - self.starts[:-1])
 
-    def between(self, first: int, last: int) -> "Runs":
+    def between(self, first: int, last: int) -> Runs:
         starts = self.starts[first : last + 1]
         return Runs(starts - starts[0], self.values[starts[0] : starts[-1]])
 
-    def take(self, people: NDArray[np.integer]) -> "Runs":
+    def take(self, people: NDArray[np.integer]) -> Runs:
         starts, places = spread(self.starts, people)
         return Runs(starts, self.values[places])
 
-    def with_empty(self, count: int) -> "Runs":
+    def with_empty(self, count: int) -> Runs:
         return Runs(np.pad(self.starts, (0, count), "edge"), self.values)
 
-    def squeezed(self) -> "Runs":
+    def squeezed(self) -> Runs:
         """With one value for each stretch of equal ones. No two people may share a value."""
         is_new = np.diff(self.values, prepend=np.int32(-1)) != 0
         return self if is_new.all() else Runs(np.r_[0, np.cumsum(is_new)][self.starts], self.values[is_new])

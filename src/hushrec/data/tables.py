@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     cells: dict[str, pl.Series]
     stretch: Stretch
 
-    def where(self, keep: NDArray[np.bool_] | None) -> "Batch":
+    def where(self, keep: NDArray[np.bool_] | None) -> Batch:
         if keep is None:
             return self
         return Batch({key: column.filter(keep) for key, column in self.cells.items()}, self.stretch.where(keep))
@@ -67,7 +67,7 @@ class Table:
     def is_grid(self) -> bool:
         return bool(self.head)
 
-    def of_files(self, paths: Sequence[str]) -> "Table":
+    def of_files(self, paths: Sequence[str]) -> Table:
         """Some of its parts, as a table that can be sent to another process."""
         assert self.files is not None
         return replace(self, batches=partial(self.files.batches, paths), head=self.head[:1], files=None)

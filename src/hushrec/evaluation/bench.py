@@ -55,7 +55,7 @@ class Bench(ABC):
         self.owners, self.items = wanted.owners(), wanted.items
 
     @staticmethod
-    def suiting(recipe: Recipe, parts: Split, n: int, *, allow_seen: bool = False) -> "Bench":
+    def suiting(recipe: Recipe, parts: Split, n: int, *, allow_seen: bool = False) -> Bench:
         return _Ratings(recipe, parts) if recipe.kind.predicts_ratings else _Lists(recipe, parts, n, allow_seen)
 
     def figure_of(self, merit: float) -> float:

@@ -142,7 +142,7 @@ class Conductor:
         return self._journal.fold(entry, sound)
 
     async def _ask_each(self, entry: Entry, duties: Sequence[Duty]) -> list[bytes]:
-        asking = map(self._panel.ask, entry.call.terms.mergers, entry.holders, duties)
+        asking = map(self._panel.ask, entry.call.terms.mergers, entry.holders, duties, strict=True)
         tasks = [asyncio.create_task(question) for question in asking]
         try:
             return await asyncio.gather(*tasks)

@@ -18,7 +18,7 @@ class Consent:
     colluders: int
 
     @classmethod
-    def checked(cls, trust: str, keys: Sequence[str], elected: bool, colluders: int) -> "Consent":
+    def checked(cls, trust: str, keys: Sequence[str], elected: bool, colluders: int) -> Consent:
         pinned = frozenset(map(_key, [keys] if isinstance(keys, str) else keys))
         if trust == "local":
             if pinned or elected or colluders != COLLUDERS:
@@ -55,7 +55,7 @@ class Consent:
 def _key(text: str) -> bytes:
     try:
         key = bytes.fromhex(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         key = b""
     if not is_public_key(key):
         raise InputError(f"--merger takes the 64 hexadecimal digits that `hushrec fed merger` prints, not {text!r}.")

@@ -110,7 +110,7 @@ def _party(folder: Path, role: str, state: str, ready: str, options: str = "") -
             said.result()
 
 
-def _relay(process: "subprocess.Popen[str]", name: str) -> str:
+def _relay(process: subprocess.Popen[str], name: str) -> str:
     line = ""
     for line in process.stderr or ():
         if line.startswith(("Round", "Listening")):

@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     public: Mapping[str, Any]
 
     @classmethod
-    def likes(cls, min_rating: float) -> "Choice":
+    def likes(cls, min_rating: float) -> Choice:
         return cls(liked_items.__name__, {"min_rating": min_rating})
 
 

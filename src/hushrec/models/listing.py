@@ -40,7 +40,7 @@ _ENTRIES_A_ROW = 10  # lists of this length take about the room of the histories
 class Lister:
     """The options of `Model.recommend`. `allowed` is what its lists of items leave, once they have been read."""
 
-    model: "Model"
+    model: Model
     n: int
     explain: bool
     allow_seen: bool
@@ -61,7 +61,7 @@ class Lister:
         ranked = model.ranker.top(model.block_of([plain.events]), self.n, self.allow_seen, filters)
         return self._table(plain.user, plain.item_type, ranked)
 
-    def filtered(self, only: Source, exclude: Source, reading: Reading) -> "Lister":
+    def filtered(self, only: Source, exclude: Source, reading: Reading) -> Lister:
         if only is None and exclude is None:
             return self
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _notes = logging.getLogger("hushrec")
 
 
-def of_plain(model: "Model", history: Source, pairs: Source) -> pl.DataFrame | None:
+def of_plain(model: Model, history: Source, pairs: Source) -> pl.DataFrame | None:
     """None unless it is one plain history and a plain list of items."""
     if (asked := plain_items(pairs, model.catalogue)) is None or (plain := model.plain(history)) is None:
         return None
@@ -33,7 +33,7 @@ def of_plain(model: "Model", history: Source, pairs: Source) -> pl.DataFrame | N
     return pl.DataFrame([user, as_column("item", pairs), pl.Series("prediction", scores)])
 
 
-def of_logs(model: "Model", history: Source, pairs: Source, people: Source, reading: Reading) -> pl.DataFrame:
+def of_logs(model: Model, history: Source, pairs: Source, people: Source, reading: Reading) -> pl.DataFrame:
     log = read_history(history, reading)
     asked = read_history(pairs, reading, roles=("user", "item"), is_second=True)
     if model.scorer.predicts_ratings and len(log) and not log.has_ratings:

@@ -10,7 +10,7 @@ from hushrec.data.histories import Histories
 from hushrec.data.runs import Runs
 from hushrec.models.scorer import Scorer, Tastes
 from hushrec.models.scoring_loops import Filters, Links, dots, fill_lists, fill_reasons, pair_pulls, weighted_sums
-from hushrec.threads import Done, in_order
+from hushrec.threads import in_order
 
 _BLOCK_ROWS = 2**16
 _TILE = 128
@@ -26,7 +26,7 @@ class Index(NamedTuple):
     longest: NDArray[np.float32]
 
     @classmethod
-    def build(cls, base: np.ndarray, head: np.ndarray, factors: np.ndarray, allowed: NDArray[np.bool_]) -> "Index":
+    def build(cls, base: np.ndarray, head: np.ndarray, factors: np.ndarray, allowed: NDArray[np.bool_]) -> Index:
         slots = np.flatnonzero(allowed[head])
         slots = slots[np.argsort(-base[head[slots]], kind="stable")]
         is_rest = allowed.copy()
@@ -59,7 +59,7 @@ class Ranker:
         self._personal = Index.build(scorer.base, scorer.head, scorer.factors, allowed)
         self._popular = Index.build(scorer.popularity, scorer.head[:0], scorer.factors[:0], allowed)
 
-    def rank(
+    def rank[Done](
         self, histories: Histories, n: int, finish: Callable[[Ranked], Done], *, allow_seen: bool = False
     ) -> Iterator[Done]:
         """Find each person's best `n` items, a block at a time. `finish` runs on the block's thread."""

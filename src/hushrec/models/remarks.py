@@ -25,16 +25,16 @@ class Remarks(NamedTuple):
     a_person: str = ""
 
     @classmethod
-    def on(cls, model: "Model", log: Log, histories: Histories) -> "Remarks":
+    def on(cls, model: Model, log: Log, histories: Histories) -> Remarks:
         rows, traits = len(histories.items) > 0, histories.traits
         known_items = rows and bool(histories.items.min() < len(model.catalogue))
         has_traits, known_traits = (len(traits.values) > 0, model.knows_any(traits)) if traits else (False, False)
         return cls(rows, known_items, has_traits, known_traits, str(log.users[0]) if len(log.users) else "")
 
-    def plus(self, other: "Remarks") -> "Remarks":
+    def plus(self, other: Remarks) -> Remarks:
         return Remarks._make(ours or theirs for ours, theirs in zip(self, other, strict=True))
 
-    def say_of_items(self, model: "Model", log: Heading) -> None:
+    def say_of_items(self, model: Model, log: Heading) -> None:
         if model.scorer.predicts_ratings and self.rows and not log.has_ratings:
             _notes.warning(NO_RATINGS)
         if not len(model.catalogue):

@@ -8,7 +8,7 @@ from that person's history alone, in an order of arithmetic that does not depend
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,8 +57,7 @@ class Round(NamedTuple):
     sums: Mapping[str, Sum]
 
 
-Result = TypeVar("Result")
-Rounds = Generator[Round, dict[str, Reading], Result]
+type Rounds[Result] = Generator[Round, dict[str, Reading], Result]
 
 
 @dataclass

@@ -26,7 +26,7 @@ class Raters(NamedTuple):
     norms: NDArray[np.float64]
 
     @classmethod
-    def of(cls, profiles: Histories, means: NDArray[np.float64], items: int) -> "Raters":
+    def of(cls, profiles: Histories, means: NDArray[np.float64], items: int) -> Raters:
         return cls(*_by_item(profiles.starts, profiles.items, profiles.ratings, means, items))
 
 

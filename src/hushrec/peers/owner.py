@@ -30,7 +30,7 @@ class Owner:
     item_type: pl.DataType
 
     @classmethod
-    def read(cls, history: Source, source: PolicySource, reading: Reading = USUAL) -> "Owner":
+    def read(cls, history: Source, source: PolicySource, reading: Reading = USUAL) -> Owner:
         policy = read_policy(source)
         log = read_history(history, reading)
         if len(log.users) > 1:

@@ -33,7 +33,7 @@ class Cost:
     slack: float = 0.0
 
     @classmethod
-    def gaussian(cls, epsilon: float, delta: float, *, needs_slack: bool = False) -> "Cost":
+    def gaussian(cls, epsilon: float, delta: float, *, needs_slack: bool = False) -> Cost:
         """The cost of a run of Gaussian releases that is (epsilon, delta)-DP."""
         check_delta(delta)
         delta = float(delta)
@@ -44,13 +44,13 @@ class Cost:
         return cls(float(epsilon), delta, mu**2, SLACK_PART * delta if needs_slack else 0.0)
 
     @classmethod
-    def of_releases(cls, mu_squared: float, delta: float) -> "Cost":
+    def of_releases(cls, mu_squared: float, delta: float) -> Cost:
         """The cost of Gaussian releases that someone else has sized, stated at `delta`."""
         epsilon = epsilon_for(math.sqrt(mu_squared), GAUSSIAN_PART * delta) if mu_squared < _HOPELESS else math.inf
         return cls(epsilon, delta, mu_squared)
 
     @classmethod
-    def pure(cls, epsilon: float) -> "Cost":
+    def pure(cls, epsilon: float) -> Cost:
         """The cost of an epsilon-DP run: mu = 2 Phi^-1(e^epsilon / (1 + e^epsilon))."""
         check_epsilon(epsilon)
         epsilon = float(epsilon)

@@ -31,17 +31,17 @@ class Cells(NamedTuple):
     values: NDArray[np.float32]
 
     @classmethod
-    def dense(cls, values: np.ndarray) -> "Cells":
+    def dense(cls, values: np.ndarray) -> Cells:
         """Person p adds `values[p]` to a table of one row."""
         people = len(values)
         return cls(np.arange(people + 1), np.zeros(people, np.int32), np.ascontiguousarray(values, np.float32))
 
     @classmethod
-    def ones(cls, starts: NDArray[np.int64], rows: NDArray[np.int32]) -> "Cells":
+    def ones(cls, starts: NDArray[np.int64], rows: NDArray[np.int32]) -> Cells:
         """Each person adds 1 to each of their rows, in a table of one column."""
         return cls(starts, rows, np.ones((len(rows), 1), np.float32))
 
-    def between(self, first: int, last: int) -> "Cells":
+    def between(self, first: int, last: int) -> Cells:
         """Those of some of the people."""
         own = slice(self.starts[first], self.starts[last])
         return Cells(self.starts[first : last + 1] - self.starts[first], self.rows[own], self.values[own])
@@ -50,7 +50,7 @@ class Cells(NamedTuple):
         if self.values.shape != (len(self.rows), columns) or self.starts[-1] > len(self.rows):
             raise ValueError("the query's cells do not have the shape that its round declared")
 
-    def merged(self) -> "Cells":
+    def merged(self) -> Cells:
         """With one cell for each of a person's distinct rows, in ascending order."""
         return self if _all_ascend(self.starts, self.rows) else Cells(*_merged(*self))
 

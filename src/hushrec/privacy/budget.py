@@ -34,7 +34,7 @@ class UnevenReading(Reading):
     _variances: NDArray[np.float64]
 
     @classmethod
-    def of(cls, values: NDArray[np.float64], variances: NDArray[np.float64]) -> "UnevenReading":
+    def of(cls, values: NDArray[np.float64], variances: NDArray[np.float64]) -> UnevenReading:
         reading = cls(values, math.sqrt(variances.mean()))
         reading._variances = variances
         return reading

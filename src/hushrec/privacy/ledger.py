@@ -59,7 +59,7 @@ class Ledger:
         self.path = (user_data_path("hushrec") / "ledger.sqlite" if name is None else Path(name)).absolute()
 
     @classmethod
-    def in_folder(cls, folder: Path, *, has_spent: bool) -> "Ledger":
+    def in_folder(cls, folder: Path, *, has_spent: bool) -> Ledger:
         """One person's own, beside state that knows whether it has spent, so that it cannot restart from zero."""
         ledger = cls(folder / "ledger.sqlite")
         if not (ledger.path.exists() and ledger.path.stat().st_size):

@@ -2,16 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
 
-Task = TypeVar("Task")
-Done = TypeVar("Done")
-Work = Callable[[Sequence[Task]], Sequence[Done]]
+type Work[Task, Done] = Callable[[Sequence[Task]], Sequence[Done]]
 
 _MOST_TASKS = 64
 
 
-class Batcher(Generic[Task, Done]):
+class Batcher[Task, Done]:
     """Nothing waits for company: a batch is what one turn of the event loop brings.
 
     Each call gives the same `work`. It is not kept, since that would hold a replaced model in a cycle.

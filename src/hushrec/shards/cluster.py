@@ -18,7 +18,7 @@ import hushrec
 from hushrec import defaults, threads
 from hushrec.errors import NetworkError
 from hushrec.shards.piles import Pile, cut
-from hushrec.shards.stores import Done, Held, Store, Totals, added
+from hushrec.shards.stores import Held, Store, Totals, added
 
 _SUMS_AT_ONCE = 8
 _POLL_SECONDS = 2
@@ -60,7 +60,7 @@ class Cluster(Store):
             do = partial(_do, hushrec.__version__)
             return self._client.map(do, shared * len(arguments[0]), *arguments, key=name, pure=False)
 
-    def fetch(self, work: Callable[..., Done], *arguments: Sequence[Any]) -> Iterator[Done]:
+    def fetch[Done](self, work: Callable[..., Done], *arguments: Sequence[Any]) -> Iterator[Done]:
         return self._results(deque(self.keep(work, *arguments)))
 
     def total(self, work: Callable[..., Totals], *arguments: Sequence[Any]) -> Totals:
@@ -77,7 +77,7 @@ class Cluster(Store):
     def regroup(self, heaps: Sequence[Held], edges: Sequence[int], work: Callable[..., object]) -> list[Held]:
         return list(self._regrouping(heaps, edges, work))
 
-    def regrouped(self, heaps: Sequence[Held], edges: Sequence[int], work: Callable[..., Done]) -> Iterator[Done]:
+    def regrouped[Done](self, heaps: Sequence[Held], edges: Sequence[int], work: Callable[..., Done]) -> Iterator[Done]:
         """Only a little ahead of the reader."""
         later = self._regrouping(heaps, edges, work)
         return self._results(deque(islice(later, 2 * self.threads)), later)
@@ -126,14 +126,14 @@ class Cluster(Store):
             raise NetworkError(f"{self._name} no longer answers.") from error
 
 
-def _do(version: str, work: Callable[..., Done], *arguments: object) -> Done:
+def _do[Done](version: str, work: Callable[..., Done], *arguments: object) -> Done:
     if version != hushrec.__version__:
         raise NetworkError(f"A worker has hushrec {hushrec.__version__}, and this is {version}. They must be the same.")
     with threads.at_most(1):  # Dask shares out the cores
         return work(*arguments)
 
 
-def _of_pieces(work: Callable[[list[Pile], int], Done], number: int, *pieces: list[Pile]) -> Done:
+def _of_pieces[Done](work: Callable[[list[Pile], int], Done], number: int, *pieces: list[Pile]) -> Done:
     return work(list(chain.from_iterable(pieces)), number)
 
 

@@ -21,7 +21,7 @@ class Crowd:
     firsts: Callable[[], NDArray[np.int64]] | None = None
 
     @classmethod
-    def in_memory(cls, histories: Histories) -> "Crowd":
+    def in_memory(cls, histories: Histories) -> Crowd:
         return cls(MEMORY, [histories], [histories.people])
 
     @property
@@ -41,10 +41,10 @@ class Crowd:
         """`work` gets each shard, and the numbers in it of those `people` that it has. They must ascend."""
         return self.store.total(work, self.shards, self._by_shard(people))
 
-    def renumbered(self, positions: NDArray[np.int32]) -> "Crowd":
+    def renumbered(self, positions: NDArray[np.int32]) -> Crowd:
         return replace(self, shards=self.store.keep(partial(Histories.renumbered, positions=positions), self.shards))
 
-    def seated(self, kept: NDArray[np.bool_], empty: int) -> "Crowd":
+    def seated(self, kept: NDArray[np.bool_], empty: int) -> Crowd:
         """Only those who are `kept`, and then so many people who have nothing."""
         masks, extras = np.split(kept, self._starts[1:]), [0] * (len(self.sizes) - 1) + [empty]
         sizes = [int(mask.sum()) + extra for mask, extra in zip(masks, extras, strict=True)]

@@ -14,11 +14,11 @@ class Pile(NamedTuple):
     """The columns are Arrow's since, unlike Polars's, those are stored and sent with no copy."""
 
     keys: NDArray[np.integer]
-    columns: "dict[str, pa.Array]"
+    columns: dict[str, pa.Array]
     types: dict[str, pl.DataType]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, keys: NDArray[np.integer]) -> "Pile":
+    def of(cls, frame: pl.DataFrame, keys: NDArray[np.integer]) -> Pile:
         """Rows with equal keys keep their order."""
         order = np.argsort(keys, kind="stable")
         plain = frame.cast({pl.Int128: pl.String, pl.UInt128: pl.String})[order]  # Arrow has no such numbers
@@ -29,7 +29,7 @@ class Pile(NamedTuple):
     def size(self) -> int:
         return self.keys.nbytes + sum(column.nbytes for column in self.columns.values())
 
-    def between(self, low: int, high: int) -> "Pile":
+    def between(self, low: int, high: int) -> Pile:
         """A copy, which does not keep the rest in memory."""
         from pyarrow import concat_arrays
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from hushrec.shards.piles import cut
 
 Held = Any  # stands for a value in a store, and is good only there
-Done = TypeVar("Done")
 Totals = dict[str, NDArray[np.int64]]
 
 
@@ -33,8 +32,8 @@ class Store:
     def keep(self, work: Callable[..., object], *arguments: Sequence[Any]) -> list[Held]:
         return self.put(self.fetch(work, *arguments))
 
-    def fetch(self, work: Callable[..., Done], *arguments: Sequence[Any]) -> Iterator[Done]:
-        return map(work, *(map(self._value, column) for column in arguments))
+    def fetch[Done](self, work: Callable[..., Done], *arguments: Sequence[Any]) -> Iterator[Done]:
+        return map(work, *(map(self._value, column) for column in arguments), strict=True)
 
     def total(self, work: Callable[..., Totals], *arguments: Sequence[Any]) -> Totals:
         return reduce(added, self.fetch(work, *arguments))
@@ -43,7 +42,7 @@ class Store:
         """Keep what `work` makes of each range of keys: it gets that range of every pile, and the range's number."""
         return self.put(self.regrouped(heaps, edges, work))
 
-    def regrouped(self, heaps: Sequence[Held], edges: Sequence[int], work: Callable[..., Done]) -> Iterator[Done]:
+    def regrouped[Done](self, heaps: Sequence[Held], edges: Sequence[int], work: Callable[..., Done]) -> Iterator[Done]:
         for number, (low, high) in enumerate(pairwise(edges)):
             pieces = [piece for heap in heaps for piece in cut(low, high, self._value(heap))]
             yield work(pieces, number)

@@ -18,13 +18,13 @@ _CORRELATED = {
 }
 
 
-def sections(fidelity: "Fidelity") -> list[Section]:
+def sections(fidelity: Fidelity) -> list[Section]:
     alike = fidelity.resemblance
     ratings = [] if alike["ratings"] is None else [_ratings(alike["ratings"])]
     return [_utility(fidelity.utility), _alike(alike), _lengths(alike["lengths"]), *ratings, _linkage(fidelity.linkage)]
 
 
-def report(fidelity: "Fidelity", name: str) -> str:
+def report(fidelity: Fidelity, name: str) -> str:
     from hushrec.reports.charts import Panel, line_chart  # the plotting library is slow to load
     from hushrec.reports.page import page
 

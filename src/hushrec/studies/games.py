@@ -41,7 +41,7 @@ class Score(NamedTuple):
     reach: float
 
     @classmethod
-    def of_runs(cls, accuracies: Iterable[float], each: int, doubt: float) -> "Score":
+    def of_runs(cls, accuracies: Iterable[float], each: int, doubt: float) -> Score:
         found = list(accuracies)
         bounds = least_mean(found, doubt), least_mean([1.0] * len(found), doubt)
         return cls(len(found), each * len(found), float(np.mean(found or [0.5])), *bounds)

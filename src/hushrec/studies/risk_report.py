@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 
-def sections(risk: "Risk") -> list[Section]:
+def sections(risk: Risk) -> list[Section]:
     found = [_linkage(risk), _standing_out(risk.smallest_groups), _drowned(risk.smallest_groups["noise"])]
     return found if risk.verdict is None else [*found, _verdict(risk.verdict)]
 
 
-def report(risk: "Risk", log: str, release: str) -> str:
+def report(risk: Risk, log: str, release: str) -> str:
     from hushrec.reports.charts import Panel, line_chart  # the plotting library is slow to load
     from hushrec.reports.page import page
 
@@ -42,7 +42,7 @@ def report(risk: "Risk", log: str, release: str) -> str:
     return page("How exposed are the people in this log?", risk.note, [summary, linkage, *rest])
 
 
-def _attackers(risk: "Risk") -> list[tuple[str, Row, float]]:
+def _attackers(risk: Risk) -> list[tuple[str, Row, float]]:
     found = [(_when(row), row, row["reidentified"]) for row in risk.linkage]
     ordered = [row for row in risk.linkage if row["reidentified_with_order"] is not None]
     return found + [("order only", row, row["reidentified_with_order"]) for row in ordered]
@@ -52,7 +52,7 @@ def _when(row: Row) -> str:
     return "no dates" if row["days"] is None else f"dates to {row['days']} days"
 
 
-def _headline(risk: "Risk") -> str:
+def _headline(risk: Risk) -> str:
     """The published setting, unless an attacker who makes do with less finds more."""
     usual = (each for each in _attackers(risk) if each[1]["known"] == 8 and each[1]["days"] in (14, None))
     when, row, share = max(usual, key=lambda each: each[2])
@@ -63,7 +63,7 @@ def _headline(risk: "Risk") -> str:
     )
 
 
-def _linkage(risk: "Risk") -> Section:
+def _linkage(risk: Risk) -> Section:
     paragraphs = [
         _headline(risk),
         f"The attack was tried on {risk.targets:,} people. It knows ratings, if there are any, to a quarter of the"

@@ -40,7 +40,7 @@ class Synthesis:
     generator: Model | None
     people: int | None = None
     rows: int | None = None
-    fidelity: "Fidelity | None" = field(default=None, repr=False)
+    fidelity: Fidelity | None = field(default=None, repr=False)
 
     def frame(self, size: int | None = None) -> pl.DataFrame:
         """Draw new people, in memory."""

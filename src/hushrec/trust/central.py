@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
-from hushrec.models.rounds import Result, Round, Rounds
+from hushrec.models.rounds import Round, Rounds
 from hushrec.models.scorer import slots_of
 from hushrec.privacy import selection
 from hushrec.privacy.bounding import add_bounded
@@ -21,7 +21,7 @@ from hushrec.trust.contributions import BLOCK_VALUES, ask, contributions, spans
 from hushrec.trust.transcript import Transcript
 
 
-def run(
+def run[Result](
     rounds: Rounds[Result],
     crowd: Crowd,
     items: int,

@@ -53,7 +53,7 @@ class Descent:
                 self._update(gradient - self._student.respond(of_fakes, self._parameters, step, self.schedule), step)
                 yield step + 1
 
-    def _as_now(self) -> "Descent":
+    def _as_now(self) -> Descent:
         """One whose student the adversary's later turns leave as it is."""
         now = copy(self)
         now._student = copy(self._student)

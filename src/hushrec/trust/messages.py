@@ -1,7 +1,7 @@
 """How messages are encoded: MessagePack, with arrays as safetensors."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec import DecodeError, Struct, msgpack
@@ -9,8 +9,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from hushrec.errors import ProtocolError, malformed
-
-Kind = TypeVar("Kind")
 
 
 class Message(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
@@ -20,7 +18,7 @@ class Message(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 encode = msgpack.encode
 
 
-def decode(data: bytes, kind: type[Kind] | Any) -> Kind:
+def decode[Kind](data: bytes, kind: type[Kind] | Any) -> Kind:
     try:
         return msgpack.decode(data, type=kind)
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:

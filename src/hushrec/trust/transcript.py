@@ -26,10 +26,10 @@ class Transcript:
     """
 
     sums: list[tuple[Round, dict[str, Reading]]] = field(default_factory=list)
-    calls: "list[Call]" = field(default_factory=list)
-    reports: "list[tuple[Question, NDArray[np.intp], NDArray[np.uint8]]]" = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    reports: list[tuple[Question, NDArray[np.intp], NDArray[np.uint8]]] = field(default_factory=list)
     seated: NDArray[np.intp] | None = None
-    steps: "list[tuple[Descent, NDArray[np.float64]]]" = field(default_factory=list)
+    steps: list[tuple[Descent, NDArray[np.float64]]] = field(default_factory=list)
 
     def add_sums(self, current: Round, readings: Mapping[str, Reading]) -> None:
         self.sums.append(deepcopy((current, dict(readings))))

@@ -28,18 +28,18 @@ class Connection(HttpToolsProtocol):
         self._watch.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(b"")  # stops its timer for idle connections
         self._undigested += len(data)
         try:
-            while data:
+            while data and self.parser is not None:
                 data = self._parsed(data)
         except httptools.HttpParserError:
             self.send_400_response(_TOO_LONG if self._undigested > MOST_HEADER_BYTES else "The request is not HTTP.")
         if self._undigested > MOST_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(_TOO_LONG)
 
-    def _parsed(self, data: bytes) -> bytes:
+    def _parsed(self, data: bytes | memoryview) -> bytes:
         """Returns what is left to parse.
 
         Some clients offer an upgrade to HTTP/2, at which the parser drops the body. So it starts again without that.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any, TypeVar
+from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -26,8 +26,6 @@ from hushrec.options import check_whole
 from hushrec.web import connections
 from hushrec.web.calling import Refusal, checked_url
 from hushrec.web.certificates import chain_in, own_certificate
-
-Done = TypeVar("Done")
 
 _MOST_CONNECTIONS = 10_000
 _PIECE_BYTES = 2**15
@@ -67,7 +65,7 @@ class Listener:
     def close(self) -> None:
         self._socket.close()
 
-    def serve(self, routes: Sequence[Route], work: Callable[[], Coroutine[Any, Any, Done]]) -> Done:
+    def serve[Done](self, routes: Sequence[Route], work: Callable[[], Coroutine[Any, Any, Done]]) -> Done:
         """Answer requests until `work` ends, or a signal ends the process."""
         app = Starlette(routes=routes, exception_handlers={HushrecError: _refused, Exception: _failed})
         config = settings(
@@ -93,7 +91,7 @@ class Tls:
     key: Place
 
     @classmethod
-    def given(cls, certificate: Place | None, key: Place | None) -> "Tls | None":
+    def given(cls, certificate: Place | None, key: Place | None) -> Tls | None:
         if certificate is None and key is None:
             return None
         if certificate is None or key is None:

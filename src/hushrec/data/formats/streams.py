@@ -32,7 +32,7 @@ class Block(NamedTuple):
     def lines(self) -> list[bytes]:
         return self.content.split(b"\n")[:-1]
 
-    def from_first_text(self) -> "Block | None":
+    def from_first_text(self) -> Block | None:
         """Without the blank lines at its start, or None if it has no others."""
         if (text := re.search(rb"\S", self.content)) is None:
             return None

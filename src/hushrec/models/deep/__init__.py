@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
     learning_rate: float
 
     @classmethod
-    def suiting(cls, people: float, events: float, mu: float, clip: float, stride: float) -> "Schedule":
+    def suiting(cls, people: float, events: float, mu: float, clip: float, stride: float) -> Schedule:
         """`clip` and `stride` are those for a signal of 1. The stride is how far noise alone moves a parameter."""
         # Both noise and chance limit what can be learnt. Going further would fit either.
         signal = float(np.hypot(_USUAL_PEOPLE / (people * mu), _USUAL_EVENTS / events)) ** -1
@@ -47,7 +47,7 @@ class Schedule(NamedTuple):
         rate, learning_rate = min(epochs / steps, 1.0), min(stride * signal / steps**0.5, _MOST_LEARNING_RATE)
         return cls(steps, float(rate), clip * float(np.clip(signal, 1, 25)) ** 0.5, float(learning_rate))
 
-    def on_everyone(self) -> "Schedule":
+    def on_everyone(self) -> Schedule:
         """As much work in fewer steps, for when sampling would add no privacy."""
         steps = max(round(self.steps * self.rate), 1)
         learning_rate = min(self.learning_rate * (self.steps / steps) ** 0.5, _MOST_LEARNING_RATE)
@@ -82,13 +82,13 @@ class Student(ABC):
         """Arrays whose first axis is people. Nobody is in two batches, and what each has depends on nobody else."""
 
     @abstractmethod
-    def learn(self, tape: "Tape", batch: "dict[str, Tensor]") -> None:
+    def learn(self, tape: Tape, batch: dict[str, Tensor]) -> None:
         """Run the batch forward and backward."""
 
     def respond(
         self,
         gradient_of: Callable[[Histories], np.ndarray],
-        parameters: "dict[str, Tensor]",
+        parameters: dict[str, Tensor],
         step: int,
         schedule: Schedule,
     ) -> np.ndarray | float:

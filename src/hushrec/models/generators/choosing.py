@@ -39,7 +39,7 @@ class Shelf:
         items = _chosen(lengths, tastes, self.axes, self.slots, self.weights, *self._offers, random)
         return Histories(np.r_[0, lengths.cumsum()], items, np.full(len(items), np.nan, np.float32))
 
-    def offering(self, appeal: np.ndarray, tastes: NDArray[np.float32]) -> "Shelf":
+    def offering(self, appeal: np.ndarray, tastes: NDArray[np.float32]) -> Shelf:
         """With weights at which people with these tastes take items by their `appeal`, until they have had them."""
         taken = np.ones(len(appeal))
         taken[self.head] = expit(self.axes @ tastes[:_TASTES_TO_AVERAGE].T - RELUCTANCE).mean(axis=1)

@@ -22,8 +22,8 @@ def denoised(popularity: Reading, total: float) -> tuple[Matrix, float]:
     unclear = values < 8 * sigma
     if not sigma or not unclear.any():
         return np.maximum(values, 1e-9), 0.0
-    measured = Reading(values[unclear].sum(), sigma * np.sqrt(unclear.sum()))
-    mass = averaged(measured, Reading(total - values[~unclear].sum(), _TOTAL_DOUBT * total)).values
+    measured = Reading(np.array(values[unclear].sum()), sigma * np.sqrt(unclear.sum()))
+    mass = averaged(measured, Reading(np.array(total - values[~unclear].sum()), _TOTAL_DOUBT * total)).values
     mean = max(float(mass), _TOTAL_DOUBT * total) / unclear.sum() / sigma
     grid = np.r_[1e-6, 0.1, np.arange(0.25, 10, 0.25)]
     readings, places, counts = np.unique(

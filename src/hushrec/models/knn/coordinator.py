@@ -30,7 +30,7 @@ class _Head(NamedTuple):
     size: Matrix
 
     @classmethod
-    def of(cls, popularity: Reading, mu: float, margin: float) -> "_Head":
+    def of(cls, popularity: Reading, mu: float, margin: float) -> _Head:
         items = most_popular(popularity, int(np.clip(standing_out(popularity, mu, margin), *_HEAD_RANGE)))
         return cls(items, floored(popularity)[items])
 

@@ -16,7 +16,7 @@ class Reader:
     most_items, most_axes = 20_000, 96
     margin = 1.1  # by which an item must stand out of the noise to be in the head
 
-    def read(self, head: "Head", current: Round) -> Rounds[Reading]:
+    def read(self, head: Head, current: Round) -> Rounds[Reading]:
         return (yield current)["co_likes"]
 
 

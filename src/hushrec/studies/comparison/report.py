@@ -43,7 +43,7 @@ def title_of(n: int | None) -> str:
     return "RMSE" if n is None else f"Recall@{n}"
 
 
-def sections(found: "Comparison", *, charts: bool = False) -> list[Section]:
+def sections(found: Comparison, *, charts: bool = False) -> list[Section]:
     advice, writer = found.recommendation, _Writer(found, charts)
     cut_short = ["The run was interrupted, and these are the figures that it had."] * found.interrupted
     failed = [f"{len(found.failures)} of the runs failed; they are listed at the end."] * bool(found.failures)
@@ -52,14 +52,14 @@ def sections(found: "Comparison", *, charts: bool = False) -> list[Section]:
     return [lead, *(section for section in rest if section is not None)]
 
 
-def report(found: "Comparison", name: str) -> str:
+def report(found: Comparison, name: str) -> str:
     from hushrec.reports.page import page
 
     return page(f"What does privacy cost on {PurePath(name).name}?", found.note, sections(found, charts=True))
 
 
 class _Writer:
-    def __init__(self, found: "Comparison", charts: bool) -> None:
+    def __init__(self, found: Comparison, charts: bool) -> None:
         self._found, self._charts, self._title = found, charts, title_of(found.n)
         self._axis = f"{self._title} ({'higher' if found.n else 'lower'} is better)"
         self._baselines = {"popularity": "popularity" if found.n else "item's mean", "own_mean": "own mean"}

@@ -163,7 +163,7 @@ def _checked_epsilons(given: str | float | Iterable[float]) -> list[float]:
     try:
         listed = given.split(",") if isinstance(given, str) else given if isinstance(given, Iterable) else [given]
         epsilons = sorted({float(each) for each in listed} - {math.inf})
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         epsilons = []
     if not 1 <= len(epsilons) <= MOST_EPSILONS:
         raise InputError(f"--epsilons takes 1 to {MOST_EPSILONS} numbers, as in --epsilons 1,2,5,10, not {given!r}.")

@@ -59,21 +59,21 @@ class Tally:
         value = self._bench.figure_of(mean)
         return Estimate(value, abs(self._bench.figure_of(mean - reach) - value))
 
-    def lead_over(self, other: "Tally") -> Estimate:
+    def lead_over(self, other: Tally) -> Estimate:
         """In merit. They are scored on the same people, so their difference is surer than either."""
         variance = self._over_people(self._rows - other._rows) + self._over_runs() + other._over_runs()
         return Estimate(self.merit - other.merit, SURE * math.sqrt(variance))
 
-    def clearly_beats(self, other: "Tally") -> bool:
+    def clearly_beats(self, other: Tally) -> bool:
         lead = self.lead_over(other)
         return lead.value > lead.error
 
-    def share_of(self, top: "Tally", floor: "Tally") -> Estimate:
+    def share_of(self, top: Tally, floor: Tally) -> Estimate:
         """How far its figure is on the way from `floor`'s to `top`'s."""
         share = (self.figure - floor.figure) / (top.figure - floor.figure)
         return Estimate(share, self._ratio(self._rows - floor._rows, top._rows - floor._rows).error)
 
-    def cost_beside(self, top: "Tally", rows: Rows = _ALL) -> Estimate | None:
+    def cost_beside(self, top: Tally, rows: Rows = _ALL) -> Estimate | None:
         """How much worse its figure is than `top`'s, as a share of that; unless that is next to nothing."""
         if (reference := top.estimate(rows)).value <= max(reference.error, _NEXT_TO_NOTHING * top.figure):
             return None

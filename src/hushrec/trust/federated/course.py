@@ -2,10 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Generic
 
 from hushrec.errors import BudgetError
-from hushrec.models.rounds import Result, Rounds
+from hushrec.models.rounds import Rounds
 from hushrec.privacy.budget import Budget, Reading
 from hushrec.privacy.terms import Table, Terms, choose_grid
 from hushrec.trust.federated.federation import Federation
@@ -21,7 +20,7 @@ def room_for(devices: int) -> int:
     return max(_USUAL_DEVICES, 1 << (devices - 1).bit_length())
 
 
-class Course(Generic[Result]):
+class Course[Result]:
     """After each `call` comes `advance` or `lose`, until there is a `result`."""
 
     def __init__(self, rounds: Rounds[Result], budget: Budget, federation: Federation, run: bytes) -> None:

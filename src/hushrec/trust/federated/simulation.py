@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from hushrec.data.histories import Histories
 from hushrec.models.model import Traffic
-from hushrec.models.rounds import Result, Round, Rounds
+from hushrec.models.rounds import Round, Rounds
 from hushrec.privacy import merging, noise
 from hushrec.privacy.budget import Budget, Reading
 from hushrec.privacy.terms import Terms
@@ -27,7 +27,7 @@ _DEVICES_WORTH_PROCESSES = 1500
 _DEVICES_IN_A_TASK = 512
 
 
-def run(
+def run[Result](
     rounds: Rounds[Result],
     histories: Histories,
     items: int,

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from hushrec.models.rounds import Result, Round, Rounds
+from hushrec.models.rounds import Round, Rounds
 from hushrec.privacy.budget import Reading, Shares, UnevenReading
 from hushrec.privacy.randomisers import BitFlips
 from hushrec.trust.local.questions import SIZES, Question
@@ -32,7 +32,7 @@ class Tally(NamedTuple):
 
 
 # Yields groups that can be asked at the same time, and is sent a tally for each.
-Steps = Generator[list[Group], list[Tally], Result]
+type Steps[Result] = Generator[list[Group], list[Tally], Result]
 
 
 class Course:
@@ -44,7 +44,7 @@ class Course:
         self._epsilon, self._people, self._used = epsilon, max(people, 1), 0.0
         self._members: int | None = None
 
-    def steps(self, rounds: Rounds[Result]) -> Steps[Result]:
+    def steps[Result](self, rounds: Rounds[Result]) -> Steps[Result]:
         current = next(rounds)
         while True:
             readings = yield from self._round(current)
@@ -68,7 +68,7 @@ class Course:
             asked.append((question, share, part.purpose))
         groups = [self._group(*each) for each in asked]
         tallies = yield groups
-        return dict(zip(current.sums, map(self._read, groups, tallies), strict=True))
+        return dict(zip(current.sums, map(self._read, groups, tallies, strict=True), strict=True))
 
     def _group(self, question: Question, share: float, purpose: str) -> Group:
         self.shares.take(purpose, share)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hushrec.data.histories import Histories
 from hushrec.models.model import Traffic
-from hushrec.models.rounds import Result, Round
+from hushrec.models.rounds import Round
 from hushrec.privacy import noise
 from hushrec.privacy.randomisers import Reports
 from hushrec.shards.crowd import Crowd
@@ -22,7 +22,7 @@ from hushrec.trust.transcript import Transcript
 _PEOPLE_IN_A_TASK = 4096
 
 
-def run(
+def run[Result](
     steps: Steps[Result],
     crowd: Crowd,
     items: int,
