@@ -34,7 +34,7 @@ class Survey(NamedTuple):
     def of(cls, log: Log, recipe: Recipe) -> Survey:
         """Times that the run will need and that cannot be read are refused here."""
         if recipe.orders(log):
-            log.times()
+            _ = log.rows_in_order
         none = np.float32(np.nan if recipe.unrated is None else recipe.unrated)
         least = np.float32(least_possible_like(recipe.scale, recipe.min_rating))
         is_listed = None if recipe.catalogue is None else recipe.catalogue.positions(log.items.ids) >= 0

@@ -122,6 +122,7 @@ def test_events_are_grouped_as_a_plain_sort_would(people, distinct, rows):
     times, ratings = random.integers(9, size=rows).astype(float), random.random(rows, np.float32)
     grouped, order = events.grouped(owners.copy(), people, items.copy(), distinct, ratings, times.__getitem__)
     assert np.array_equal(order, np.lexsort((times, items, owners)))
+    assert np.array_equal(order[events.in_order(grouped, order, times[order])], np.lexsort((times, owners)))
     assert np.array_equal(
         [grouped.owners(), grouped.items, grouped.ratings], [owners[order], items[order], ratings[order]]
     )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hushrec import threads
 from hushrec.data.histories import Histories
-from hushrec.data.runs import Runs, sorted_by
+from hushrec.data.runs import Runs
 
 Codes = NDArray[np.int32]
 Times = NDArray[np.float64]
@@ -59,10 +59,14 @@ def _sorted(
 
 def in_order(rows: Histories, events: Codes, times: Times | None) -> Codes:
     """Rows by person, and then by their `times`. Without those, and among equal ones, in order of their `events`."""
-    order = np.argsort(events)
-    if times is not None:
-        order = order[np.argsort(times[order], kind="stable")]
-    return sorted_by(rows.owners().astype(np.int32), rows.people, order.astype(np.int32))[0]
+    order, spare = np.arange(len(events), dtype=np.int32), np.empty(len(events), np.int32)
+    moments = np.zeros(len(events)) if times is None else np.require(times, np.float64, "W")
+
+    def sort(people: tuple[int, int]) -> None:
+        _sort_by_time(rows.starts[people[0] : people[1] + 1], moments, events, order, spare)
+
+    list(threads.in_order(sort, rows.spans(_ROWS_IN_RANGE) if len(order) > _ROWS_IN_RANGE else [(0, rows.people)]))
+    return order
 
 
 def merged(rows: Histories, unrated: float | None, order: Codes | None) -> Histories:
@@ -70,8 +74,7 @@ def merged(rows: Histories, unrated: float | None, order: Codes | None) -> Histo
     once = rows.renumbered(None, unrated)
     if order is None:
         return once
-    numbers = np.cumsum(opens_item(rows)) - 1 - once.starts[rows.owners()]
-    return once._replace(trail=Runs(rows.starts, numbers[order].astype(np.int32)))
+    return once._replace(trail=Runs(rows.starts, _trail(rows.starts, rows.items, order)))
 
 
 def opens_item(rows: Histories) -> NDArray[np.bool_]:
@@ -110,3 +113,41 @@ def _unpack(
         pair = key >> row_bits
         events[place], items[place] = key & ((1 << row_bits) - 1), pair & ((1 << item_bits) - 1)
         is_repeat[place], previous = pair == previous, pair
+
+
+@njit(cache=True, nogil=True)
+def _sort_by_time(
+    starts: np.ndarray, times: np.ndarray, events: np.ndarray, order: np.ndarray, spare: np.ndarray
+) -> None:
+    """A merge sort of each person's rows. It stays in the cache, as a sort of everyone's does not."""
+    for person in range(len(starts) - 1):
+        first, last, width = starts[person], starts[person + 1], 1
+        while width < last - first:
+            for start in range(first, last, 2 * width):
+                middle, end = min(start + width, last), min(start + 2 * width, last)
+                left, right = start, middle
+                for place in range(start, end):
+                    one, other = np.uint32(order[min(left, middle - 1)]), np.uint32(order[min(right, end - 1)])
+                    is_first = (times[one] < times[other]) | (
+                        (times[one] == times[other]) & (events[one] < events[other])
+                    )
+                    takes_left = (right == end) | ((left < middle) & is_first)
+                    spare[place] = one if takes_left else other
+                    left, right = left + takes_left, right + 1 - takes_left
+            for place in range(first, last):
+                order[place] = spare[place]
+            width *= 2
+
+
+@njit(cache=True, nogil=True)
+def _trail(starts: np.ndarray, items: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """For each row in `order`, the number of its item among its person's distinct ones."""
+    numbers, trail = np.empty(len(items), np.int32), np.empty(len(items), np.int32)
+    for person in range(len(starts) - 1):
+        number, previous = -1, -1
+        for row in range(starts[person], starts[person + 1]):
+            number += items[row] != previous
+            numbers[row], previous = number, items[row]
+        for row in range(starts[person], starts[person + 1]):
+            trail[row] = numbers[order[row]]
+    return trail

@@ -96,7 +96,7 @@ class Histories(NamedTuple):
         """The trail, as rows of this block. Without one, rows are in their own order."""
         if self.trail is None:
             return Runs(self.starts, np.arange(len(self.items), dtype=np.int32))
-        firsts = np.repeat(self.starts[:-1].astype(np.int32), np.diff(self.trail.starts))
+        firsts = self.starts[:-1].astype(np.int32).repeat(self.trail.starts[1:] - self.trail.starts[:-1])
         return Runs(self.trail.starts, self.trail.values + firsts)
 
     def _trail_of(self, keep: NDArray[np.bool_]) -> Runs | None:

@@ -1,6 +1,7 @@
 """Scores and top-N lists from tastes, without ever holding a score for every person and item."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,16 +29,22 @@ class Index(NamedTuple):
     @classmethod
     def build(cls, base: np.ndarray, head: np.ndarray, factors: np.ndarray, allowed: NDArray[np.bool_]) -> Index:
         slots = np.flatnonzero(allowed[head])
-        slots = slots[np.argsort(-base[head[slots]], kind="stable")]
+        slots = slots[_falling(base[head[slots]])]
         is_rest = allowed.copy()
         is_rest[head] = False
         rest = np.flatnonzero(is_rest)
-        items = np.r_[head[slots], rest[np.argsort(-base[rest], kind="stable")]].astype(np.int32)
+        items = np.r_[head[slots], rest[_falling(base[rest])]].astype(np.int32)
         count = -(-len(slots) // _TILE)
         padded = np.zeros((count * _TILE, factors.shape[1]), np.float32)
         padded[: len(slots)] = factors[slots]
         tiles = padded.reshape(count, _TILE, factors.shape[1]).transpose(0, 2, 1).copy()
         return cls(items, base[items], len(slots), tiles, np.linalg.norm(tiles, axis=1).max(axis=1))
+
+
+def _falling(scores: NDArray[np.float32]) -> NDArray[np.int64]:
+    """A stable order. Sorting whole numbers that hold both score and place is several times faster than `argsort`."""
+    bits = (np.float32(0) - scores).view(np.int32).astype(np.int64)
+    return np.sort(np.where(bits < 0, bits ^ (2**31 - 1), bits) << 32 | np.arange(len(scores))) & (2**32 - 1)
 
 
 class Ranked(NamedTuple):
@@ -55,9 +62,15 @@ class Ranker:
 
     def __init__(self, scorer: Scorer, allowed: NDArray[np.bool_] | None = None) -> None:
         allowed = np.ones(len(scorer.base), np.bool_) if allowed is None else allowed
-        self._scorer = scorer
-        self._personal = Index.build(scorer.base, scorer.head, scorer.factors, allowed)
-        self._popular = Index.build(scorer.popularity, scorer.head[:0], scorer.factors[:0], allowed)
+        self._scorer, self._allowed = scorer, allowed
+
+    @cached_property
+    def _personal(self) -> Index:
+        return Index.build(self._scorer.base, self._scorer.head, self._scorer.factors, self._allowed)
+
+    @cached_property
+    def _popular(self) -> Index:
+        return Index.build(self._scorer.popularity, self._scorer.head[:0], self._scorer.factors[:0], self._allowed)
 
     def rank[Done](
         self, histories: Histories, n: int, finish: Callable[[Ranked], Done], *, allow_seen: bool = False
@@ -77,9 +90,8 @@ class Ranker:
         again = np.full(len(block.items), 0 if allow_seen else -np.inf, np.float32)
         if tastes.bonuses is not None:
             again += tastes.bonuses
-        for index, gain in ((self._personal, tastes.gain), (self._popular, (~known).astype(np.float32))):
-            if not gain.any():
-                continue
+        passes = [(self._personal, tastes.gain)] if known.any() else []
+        for index, gain in passes if known.all() else [*passes, (self._popular, (~known).astype(np.float32))]:
             fill_lists(
                 items, scores, block.starts, block.items, extras, again, filters, marks, gain, vectors, links, *index
             )

@@ -88,6 +88,25 @@ def _insert(items: np.ndarray, scores: np.ndarray, item: int, score: float) -> N
     items[place], scores[place] = item, score
 
 
+@njit(cache=True, nogil=True)
+def _replace_worst(places: np.ndarray, scores: np.ndarray, size: int, place: int, score: float) -> None:
+    """In a heap of that `size`, which has its lowest score first; and of equal scores, the latest place."""
+    parent, child = 0, 1
+    while child < size:
+        if child + 1 < size and _is_worse(places[child + 1], scores[child + 1], places[child], scores[child]):
+            child += 1
+        if not _is_worse(places[child], scores[child], place, score):
+            break
+        places[parent], scores[parent] = places[child], scores[child]
+        parent, child = child, 2 * child + 1
+    places[parent], scores[parent] = place, score
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _is_worse(place: int, score: float, other_place: int, other_score: float) -> bool:
+    return (score < other_score) | ((score == other_score) & (place > other_place))
+
+
 @njit(cache=True, nogil=True, fastmath=_FAST)
 def fill_lists(
     lists: np.ndarray,
@@ -107,7 +126,10 @@ def fill_lists(
     tiles: np.ndarray,
     longest: np.ndarray,
 ) -> None:
-    """Each row's `again` is added to its item's score. `extras` and `marks` are all zeros, before and after."""
+    """Each row's `again` is added to its item's score. `extras` and `marks` are all zeros, before and after.
+
+    Until it is finished, a list is a heap of places in `items`.
+    """
     scores, pulls = np.empty(tiles.shape[2], np.float32), np.zeros(0, np.float32)
     for person in range(len(starts) - 1):
         gain, vector, best, best_scores = gains[person], vectors[person], lists[person], list_scores[person]
@@ -122,7 +144,7 @@ def fill_lists(
         squares, most_pull = 0.0, np.float32(0)
         for axis in range(len(vector)):
             squares += vector[axis] * vector[axis]
-        reach, bar = np.sqrt(squares) * 1.001, best_scores[-1]
+        reach, bar = np.sqrt(squares) * 1.001, best_scores[0]
         if links.neighbours.size:
             pulls = _pulls(history, starts[person], starts[person + 1], links)
             for place in range(len(pulls)):
@@ -143,14 +165,18 @@ def fill_lists(
                 if score + most_extra > bar:
                     item = items[first + place]
                     if score + extras[item] > bar and marks[item] == keeps:
-                        _insert(best, best_scores, item, score + extras[item])
-                        bar = best_scores[-1]
+                        _replace_worst(best, best_scores, len(best), first + place, score + extras[item])
+                        bar = best_scores[0]
         for place in range(factored, len(items)):
             score = gain * base[place]
-            if score + most_extra <= best_scores[-1]:
+            if score + most_extra <= best_scores[0]:
                 break
-            if marks[items[place]] == keeps and score + extras[items[place]] > best_scores[-1]:
-                _insert(best, best_scores, items[place], score + extras[items[place]])
+            if marks[items[place]] == keeps and score + extras[items[place]] > best_scores[0]:
+                _replace_worst(best, best_scores, len(best), place, score + extras[items[place]])
+        for size in range(len(best) - 1, -1, -1):
+            worst, worst_score = best[0], best_scores[0]
+            _replace_worst(best, best_scores, size, int(best[size]), best_scores[size])
+            best[size], best_scores[size] = items[worst] if worst >= 0 else -1, worst_score
         for row in range(starts[person], starts[person + 1]):
             extras[history[row]] = 0
         for item in marked:

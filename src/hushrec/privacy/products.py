@@ -14,7 +14,7 @@ _WORTH_A_CALL = 2**20  # multiplications
 
 def product(first: Tensor, second: Tensor) -> Tensor:
     """`first @ second`, where `second` is one matrix. Autograd reaches `first` alone."""
-    if first.is_cpu and first.numel() * second.shape[1] >= _WORTH_A_CALL and torch.backends.mkldnn.is_available():
+    if first.is_cpu and first.numel() * second.shape[1] >= _WORTH_A_CALL and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
         return _OneDnn.apply(first, second)
     return first @ second
 

@@ -40,7 +40,7 @@ class Adviser:
         """Compile now, so that no caller waits for it."""
         history: list[messages.Event | messages.Id] = [*self._ids[:2], "?"]
         own = self._reader.own(wish := Recommend(history=history, explain=True))
-        self._lists([(wish, own, [])])
+        self._lists([(wish, own, []), (wish, self._reader.own(Recommend(history=[])), [])])
         self._predictions([(Predict(history=history, items=["?"]), own, [len(self._ids)])])
 
     async def recommend(self, asked: Recommend) -> Scores:

@@ -137,5 +137,5 @@ def _of_pieces[Done](work: Callable[[list[Pile], int], Done], number: int, *piec
     return work(list(chain.from_iterable(pieces)), number)
 
 
-def _same(value: Done) -> Done:
+def _same[Done](value: Done) -> Done:
     return value

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
@@ -13,6 +14,8 @@ from hushrec.models.markov.queries import DECAY
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.scorer import Arrays, Scorer, Tastes
 from hushrec.models.scoring_loops import weighted_sums
+
+_DECAYS = DECAY ** np.arange(101)
 
 
 class NextItem(Scorer):
@@ -25,20 +28,38 @@ class NextItem(Scorer):
         super().__init__(arrays, items)
         self.unknown_base = float(self.base.min(initial=0.0))
 
-    def by_recency(self, block: Histories) -> tuple[Tastes, Histories]:
-        """Tastes in which later events weigh more; and people's likes in the head, by their places in it."""
-        slots, liked = self.slots[block.items], is_like(block, self.arrays["min_rating"].item())
-        counted = liked & (slots >= 0)
-        own = block._replace(items=slots).where(counted)
-        events = own.events().squeezed()
-        ages = events.starts[1:][events.owners()] - 1 - np.arange(len(events.values))
-        weights = np.zeros(len(block.items), np.float32)
-        weights[counted] = np.bincount(events.values, DECAY ** np.minimum(ages, 100), len(own.items))
-        known = liked & (block.items < len(self.base))
-        starts, rows = block.where(known).events()
-        gain, bonuses = (np.diff(starts) > 0).astype(np.float32), self.arrays["repeat_bonus"] * known
-        bonuses[np.flatnonzero(known)[rows[starts[1:][gain > 0] - 1]]] += self.arrays["stay_bonus"]
-        return Tastes(np.zeros_like(gain), gain, weights, bonuses=bonuses), own
+    def by_recency(self, block: Histories) -> Tastes:
+        """Tastes in which later events weigh more."""
+        liked, gain = is_like(block, self.arrays["min_rating"].item()), np.zeros(block.people, np.float32)
+        known, weights = liked & (block.items < len(self.base)), np.zeros(len(liked), np.float32)
+        bonuses, stay = self.arrays["repeat_bonus"] * known, self.arrays["stay_bonus"].item()
+        _weigh(gain, weights, bonuses, *block.events(), known, self.slots[block.items], _DECAYS, stay)
+        return Tastes(np.zeros(block.people, np.float32), gain, weights, bonuses=bonuses)
+
+
+@njit(cache=True, nogil=True)
+def _weigh(
+    gain: np.ndarray,
+    weights: np.ndarray,
+    bonuses: np.ndarray,
+    starts: np.ndarray,
+    events: np.ndarray,
+    known: np.ndarray,
+    slots: np.ndarray,
+    decays: np.ndarray,
+    stay_bonus: float,
+) -> None:
+    """From each person's last event back. Only likes in the head have an age, and staying on one does not add to it."""
+    for person in range(len(gain)):
+        age, later = 0, -1
+        for event in range(starts[person + 1] - 1, starts[person] - 1, -1):
+            row = events[event]
+            if known[row] and not gain[person]:
+                gain[person] = 1
+                bonuses[row] += np.float32(stay_bonus)
+            if known[row] and slots[row] >= 0 and row != later:
+                weights[row] += decays[min(age, len(decays) - 1)]
+                age, later = age + 1, row
 
 
 class Markov(NextItem):
@@ -54,7 +75,7 @@ class Markov(NextItem):
         return (yield from coordinator.rounds(plan, coordinator.NearReader())).arrays
 
     def tastes(self, block: Histories) -> Tastes:
-        tastes, _ = self.by_recency(block)
+        tastes = self.by_recency(block)
         past = weighted_sums(block.starts, self.slots[block.items], tastes.weights, self.factors)
-        lengths = np.sqrt(np.sum(past**2, axis=1) + np.float32(1e-12))
+        lengths = np.sqrt((past * past).sum(axis=1) + np.float32(1e-12))
         return tastes._replace(weights=tastes.weights / lengths[block.owners()])

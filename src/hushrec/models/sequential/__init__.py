@@ -13,6 +13,7 @@ from hushrec.models.markov import NextItem, coordinator
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.scorer import Arrays, Tastes
 from hushrec.models.sequential.networks import SLOPES, WINDOW, Gated, Network, Recurrent, SelfAttention
+from hushrec.models.topn.query import likes_among
 
 _WIDTH_UNIT = 4 * len(SLOPES)
 _EVENTS_AT_ONCE = 2**12
@@ -68,7 +69,8 @@ class Sequential(Deep, NextItem):
         return super().shapes() | own | {f"{NETWORK}readout": (width, width)}
 
     def tastes(self, block: Histories) -> Tastes:
-        (tastes, own), width = self.by_recency(block), self.factors.shape[1]
+        tastes, width = self.by_recency(block), self.factors.shape[1]
+        own = likes_among(block, self.arrays["min_rating"].item(), self.slots)
         events, vectors = own.events(), np.zeros((block.people, width), np.float32)
         for length, people in groups(np.minimum(np.diff(events.starts), WINDOW), _EVENTS_AT_ONCE):
             items = own.items[events.values[events.starts[people + 1, None] + np.arange(-length, 0)]]
