@@ -43,7 +43,7 @@ class Holding:
         if store is MEMORY:
             return cls.of(recipe.read(data, people), recipe)
         recipe.check_people(people)
-        log, bad = opened(data, recipe.reading, store, one_person=False), BadRows(recipe.reading.skip_bad_rows)
+        log, bad = opened(data, recipe.reading, one_person=False), BadRows(recipe.reading.skip_bad_rows)
         table = None if people is None else read_people(people, recipe.reading, log.heading.person_header)
         shards = deal(log, recipe.reading, store, bad, partial(_shard, recipe, table))
         survey, items, sizes = Survey(), recipe.catalogue, list[int]()
@@ -55,6 +55,8 @@ class Holding:
             progress()
         bad.report(log.heading.name, survey.rows)
         check_rows(log.heading.name, survey.rows)
+        if table is not None:
+            table.check_named(sum(sizes))
         survey.check(log.heading, recipe, table)
         assert items is not None
         histories, firsts = store.keep(partial(_among, items), shards), store.keep(attrgetter("firsts"), shards)

@@ -30,10 +30,22 @@ def histories(draw):
     items = draw(id_lists)
     columns = {name: [draw(cells[name]) for _ in items] for name in draw(st.sets(st.sampled_from(list(cells))))}
     records = [dict(zip(["item", *columns], row, strict=True)) for row in zip(items, *columns.values(), strict=True)]
-    forms = [items, np.array(items), records, dict(zip(items, columns.get("rating", [4] * 8), strict=False))]
+    forms = [
+        items,
+        np.array(items),
+        np.array(items, object),
+        records,
+        dict(zip(items, columns.get("rating", [4] * 8), strict=False)),
+    ]
     if set(map(type, items)) in ({int}, {str}) and 2**70 not in items:
         frame = pl.DataFrame({"item": items} | columns, strict=False)
-        forms += [frame, frame.to_pandas(), frame.to_arrow(), frame.cast({pl.Int64: pl.Int16}, strict=False)]
+        forms += [
+            frame,
+            frame["item"].shrink_dtype(),
+            frame.to_pandas(),
+            frame.to_arrow(),
+            frame.cast({pl.Int64: pl.Int16}, strict=False),
+        ]
     return draw(st.sampled_from(forms))
 
 

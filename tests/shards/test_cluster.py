@@ -123,6 +123,18 @@ def test_a_frame_a_log_and_a_client_of_ones_own(cluster, ratings, films):
             assert_same_model(hushrec.train(data, **EXACT, scheduler=client), model)
         assert hushrec.train(ratings, model="perturbed", items=films, epsilon=5, scheduler=client).privacy.delta == 0
         eventually(lambda: not any(client.has_what().values()))
+    with pytest.raises(hushrec.NetworkError, match="client is closed"):
+        hushrec.train(ratings, epsilon=1, scheduler=client)
+
+
+@pytest.mark.parametrize("folder", ["run[1]", "rating=1"])
+def test_the_working_folders_name_changes_nothing(cluster, ratings, folder, monkeypatch):
+    Path(folder).mkdir()
+    monkeypatch.chdir(folder)
+    write_parts(ratings.drop("rating"), "log")
+    assert_same_model(*(hushrec.train("log/*.parquet", **EXACT, scheduler=s) for s in (cluster.address, None)))
+    with pytest.raises(hushrec.InputError, match="Cannot read"):
+        hushrec.train("", epsilon=1, scheduler=cluster.address)
 
 
 def test_a_person_in_several_files_is_bounded_once(cluster):
@@ -214,6 +226,7 @@ hushrec.train("log", epsilon=1)
 noise.gaussian = look
 hushrec.train("log", epsilon=1, scheduler="local", output="model")
 assert not psutil.Process().children()
+next(abandoned := hushrec.load("model").recommend_in_parts("log", scheduler="local"))
 """
 
 
@@ -228,3 +241,26 @@ def test_a_local_cluster_replaces_workers_runs_no_script_twice_and_leaves_nothin
     assert len(done.stdout.split()) == 2
     assert (hushrec.budget().runs, len(hushrec.load("model").catalogue) > 50) == (2, True)
     assert not list(temporary.iterdir())
+
+
+def test_a_command_that_is_told_to_end_leaves_nothing(ratings, tmp_path):
+    hushrec.train(ratings, epsilon=1, output="model")
+    (temporary := tmp_path / "temporary").mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "hushrec",
+        "recommend",
+        "model",
+        "-",
+        "-o",
+        temporary / "lists",
+        "--scheduler=local",
+    ]
+    with psutil.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(temporary)}) as process:
+        workers = eventually(process.children)
+        eventually(lambda: list(temporary.glob("*/dask-scratch-space/worker-*")))
+        process.terminate()
+    assert process.returncode == 143
+    assert not list(temporary.iterdir())
+    assert not any(worker.is_running() for worker in workers)

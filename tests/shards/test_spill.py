@@ -7,6 +7,7 @@ import os
 import stat
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,18 @@ def test_small_histories_get_the_same_lists_and_notes(model, history, caplog):
     caplog.clear()
     assert_frame_equal(model.recommend(history, memory="1GB"), usual)
     assert caplog.messages == notes
+
+
+def test_attributes_are_matched_to_everyone_and_not_to_each_shard(ratings, monkeypatch):
+    people = pl.DataFrame({"user": range(3000), "age": np.arange(3000) % 50})
+    model, nobody = hushrec.train(ratings, model="hybrid", people=people, **EXACT), ratings.clear()
+    assert_frame_equal(model.recommend(nobody, people=people, **SMALL), model.recommend(nobody, people=people))
+    assert_frame_equal(model.recommend(nobody, **SMALL), model.recommend(nobody))
+    monkeypatch.setattr(spill.Spill, "threads", 50)
+    two = pl.DataFrame({"user": ["ann", "bob"], "item": 1})
+    for use in (model.recommend, partial(hushrec.train, model="hybrid", epsilon=1)):
+        with pytest.raises(hushrec.InputError, match="no user column, but there are several"):
+            use(two, people={"age": 3}, **SMALL)
 
 
 @pytest.mark.parametrize("row", ["7,8,nine,1", "7,8,9,1", " ,8,1,1", "7,9.78E+12,1,1", "7,8", "7,8,1,never"])

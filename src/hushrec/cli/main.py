@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ def program() -> int:
     at exit, took a quarter of a short run.
     """
     gc.set_threshold(500_000)
+    if sys.argv[1:2] in (["train"], ["recommend"]):  # they have drafts and clusters to clear away
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return main()
     finally:

@@ -92,7 +92,7 @@ def plain_items(source: Source, catalogue: Catalogue) -> list[int] | None:
 
 def as_column(name: str, ids: Any) -> pl.Series:
     """Of what `plain_items` has accepted."""
-    return pl.Series(name, _listed(ids), _type_of(ids))
+    return pl.Series(name, _listed(ids))
 
 
 def _columns(source: Source) -> dict[str | None, Any] | None:
@@ -112,7 +112,7 @@ def _columns(source: Source) -> dict[str | None, Any] | None:
             return None
         names, columns = list(map(str, source.columns)), [column.to_numpy() for _, column in source.items()]
     else:
-        return {"item": source}
+        return {"item": _listed(source)}
     by_role = dict(zip(map(usual_role, names), columns, strict=True))
     return None if None in by_role or len(by_role) < len(names) else by_role
 

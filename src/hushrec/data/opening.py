@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -75,12 +75,12 @@ def open_table(source: Source, reading: Reading, sought: Sought) -> Table:
 
 def _batches_at(
     form: _Form,
-    open_file: Callable[[str], Table | JsonLines | None],
-    paths: Sequence[str],
+    open_file: Callable[..., Table | JsonLines | None],
+    places: Mapping[str, str],
     positions: Positions,
     header: bool,
 ) -> Iterator[Parse]:
-    return _batches(form, filter(None, map(open_file, paths)), positions, header)
+    return _batches(form, filter(None, map(open_file, places, places.values(), strict=True)), positions, header)
 
 
 def _batches(form: _Form, parts: Iterable[Table | JsonLines], positions: Positions, header: bool) -> Iterator[Parse]:
@@ -125,19 +125,19 @@ def _name(path: str) -> str:
 
 
 def _open_file(
-    path: str, sheet: str | None, reading: Reading, sought: Sought, *, is_part: bool
+    path: str, place: str | None = None, *, sheet: str | None, reading: Reading, sought: Sought, is_part: bool
 ) -> Table | JsonLines | None:
-    """Its first bytes tell its kind. None if it is empty."""
+    """Its first bytes tell its kind. None if it is empty. `place` is where it is, if `path` is another process's."""
     if path == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("`-` is standard input, and nothing is piped to it. Pipe a file, or give its name.")
-    chunks = chunks_of(path, name := _name(path))
+    chunks = chunks_of(place := place or path, name := _name(path))
     if is_packed := (start := next(chunks, b"")).startswith(b"\x1f\x8b"):
         chunks = gunzipped(chain([start], chunks), name)
         start = next(chunks, b"")
     chunks = chain([start], chunks)
     if start.startswith(b"PAR1"):
-        is_on_disk = path != STANDARD_INPUT and os.path.isfile(path) and not is_packed
-        return open_parquet(name, Path(path).absolute() if is_on_disk else b"".join(chunks), is_part=is_part)
+        is_on_disk = path != STANDARD_INPUT and os.path.isfile(place) and not is_packed
+        return open_parquet(name, Path(place).absolute() if is_on_disk else b"".join(chunks), is_part=is_part)
     for folder in Path(path).parts[:-1] if is_part else ():
         if "=" in folder and usual_role(folder.partition("=")[0]) in ROLES[:3]:
             raise InputError(f"{name} has a column in the folder's name {folder!r}, which only Parquet parts may have.")

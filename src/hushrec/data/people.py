@@ -41,11 +41,14 @@ class People:
         """A `lone` person has no id, and is whoever is listed. One who is not listed has no traits."""
         if self.users is not None and not lone:
             return self.traits.take(find(users, self.users))
-        if len(users) > 1:
-            raise InputError(f"{self.name} has no user column, but there are several people.")
+        self.check_named(len(users))
         if len(self.traits.starts) > 2:
             raise InputError(f"{self.name} has several people, and the history has no user column to say whose it is.")
         return self.traits.take(np.full(len(users), len(self.traits.starts) - 2))
+
+    def check_named(self, people: int) -> None:
+        if self.users is None and people > 1:
+            raise InputError(f"{self.name} has no user column, but there are several people.")
 
     def mismatch(self, user: object, name: str) -> str:
         theirs = f", whose first is {str(self.users[0])!r}" if self.users is not None and len(self.users) else ""

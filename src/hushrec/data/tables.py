@@ -1,6 +1,6 @@
 """A table of raw cells, which is what every kind of file or frame becomes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -38,10 +38,10 @@ Parse = Callable[[BadRows], Batch]
 
 
 class Files(NamedTuple):
-    """A table's parts on disk. `batches` reads some of them, in any process."""
+    """A table's parts on disk. `batches` reads some of them in any process, given where that finds each."""
 
     paths: list[str]
-    batches: Callable[[Sequence[str], Positions, bool], Iterator[Parse]]
+    batches: Callable[[Mapping[str, str], Positions, bool], Iterator[Parse]]
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,10 @@ class Table:
     def is_grid(self) -> bool:
         return bool(self.head)
 
-    def of_files(self, paths: Sequence[str]) -> Table:
+    def of_files(self, places: Mapping[str, str]) -> Table:
         """Some of its parts, as a table that can be sent to another process."""
         assert self.files is not None
-        return replace(self, batches=partial(self.files.batches, paths), head=self.head[:1], files=None)
+        return replace(self, batches=partial(self.files.batches, places), head=self.head[:1], files=None)
 
     def names_of(self, positions: Positions) -> dict[str, str]:
         return {key: self.names[position] for key, position in positions.items()}

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,16 @@ _RANKS = pl.Series("rank", np.arange(1, LONGEST_LIST + 1))
 _FEW_VALUES = 100
 _notes = logging.getLogger("hushrec")
 _ENTRIES_A_ROW = 10  # lists of this length take about the room of the histories
+
+
+class _Told(NamedTuple):
+    """What a shard says beside its lists."""
+
+    outline: Outline
+    rows: int
+    people: int
+    remarks: Remarks
+    bad: BadRows
 
 
 @dataclass(frozen=True)
@@ -86,19 +96,22 @@ class Lister:
 
     def of_shards(self, history: Source, people: Source, reading: Reading, store: Store) -> Iterator[pl.DataFrame]:
         """The same lists as `of_log` gives, in the same order."""
-        log, bad = opened(history, reading, store, one_person=True), BadRows(reading.skip_bad_rows)
+        log, bad = opened(history, reading, one_person=True), BadRows(reading.skip_bad_rows)
         table, growth = self.model.read_people(people, log.heading, reading), max(self.n / _ENTRIES_A_ROW, 1)
         heaps = deal(log, reading, store, bad, partial(self._of_shard, table), growth)
-        rows, remarks, outlines = 0, Remarks(), list[Outline]()
-        for outline, own_rows, own_remarks, own_bad in store.fetch(about, heaps):
-            bad.include(own_bad)
-            rows, remarks, outlines = rows + own_rows, remarks.plus(own_remarks), [*outlines, outline]
-        bad.report(log.heading.name, rows)
-        if not remarks.a_person and people is not None:  # then lists are for all who have attributes
-            return self.of_log([], table, reading)
+        told: list[_Told] = list(store.fetch(about, heaps))
+        for own in told:
+            bad.include(own.bad)
+        bad.report(log.heading.name, sum(own.rows for own in told))
+        lists, count = in_logs_order(store, heaps, [own.outline for own in told]), sum(own.people for own in told)
+        if table is not None:
+            table.check_named(count)
+            if not count:  # then lists are for all who have attributes
+                return self.of_log(next(lists).select("user", "item"), table, reading.without_columns())
+        remarks = reduce(Remarks.plus, (own.remarks for own in told))
         remarks.say_of_items(self.model, log.heading)
         remarks.say_of_people(table, log.heading)
-        return in_logs_order(store, heaps, outlines)
+        return lists
 
     def _of_shard(self, people: People | None, log: Log, firsts: Firsts, bad: BadRows) -> Heap:
         log = (log if people is None else log.with_traits(people)).sifted(self.model.scale, self.model.unrated, bad)
@@ -106,7 +119,7 @@ class Lister:
         lists = pl.concat(self._tables(log, pl.int_range(len(log.users), eager=True), histories))
         owners = lists["user"].to_numpy()
         pile, outline = outlined(lists.with_columns(user=log.users.gather(owners)), firsts[owners])
-        return Heap([pile], (outline, len(log), Remarks.on(self.model, log, histories), bad))
+        return Heap([pile], _Told(outline, len(log), len(log.users), Remarks.on(self.model, log, histories), bad))
 
     def _tables(self, log: Log, users: pl.Series, histories: Histories) -> Iterator[pl.DataFrame]:
         table = partial(self._table, users, log.item_type)

@@ -1,5 +1,6 @@
 """Reach a Dask cluster, or start one on this machine."""
 
+import atexit
 import logging
 import os
 import subprocess
@@ -34,24 +35,27 @@ _notes = logging.getLogger("hushrec")
 
 @contextmanager
 def connected(scheduler: object) -> Iterator[Cluster]:
-    with dask.config.set(_SETTINGS):
-        if isinstance(scheduler, Client):
+    with ExitStack() as stack:
+        # A reader may abandon its results. Once Python has begun to shut down, Dask can no longer close.
+        atexit.register(stack.close)
+        stack.callback(atexit.unregister, stack.close)
+        stack.enter_context(dask.config.set(_SETTINGS))
+        if isinstance(scheduler, Client) and scheduler.status != "running":
+            raise NetworkError(f"The Dask client is {scheduler.status}. Give one that is running.")
+        elif isinstance(scheduler, Client):
             yield Cluster(_staffed(scheduler))
         elif not isinstance(scheduler, str) or not scheduler.strip():
             raise InputError(f"--scheduler takes `local` or an address such as tls://host:8786, not {scheduler!r}.")
         elif scheduler == "local":
-            with _started() as cluster:
-                yield cluster
+            yield _started(stack)
         else:
-            with _client(scheduler) as client:
-                address = client.scheduler.address
-                if not address.startswith("tls:") and get_address_host(address) not in defaults.LOOPBACK:
-                    _notes.warning("Histories will cross the network in the clear, unless the cluster has TLS.")
-                yield Cluster(_staffed(client))
+            address = (client := _client(stack, scheduler)).scheduler.address
+            if not address.startswith("tls:") and get_address_host(address) not in defaults.LOOPBACK:
+                _notes.warning("The cluster has no TLS, so histories will cross the network in the clear.")
+            yield Cluster(_staffed(client))
 
 
-@contextmanager
-def _client(address: str, security: Security | None = None) -> Iterator[Client]:
+def _client(stack: ExitStack, address: str, security: Security | None = None) -> Client:
     """Entering a client would make it Dask's default, for the caller's own work too."""
     try:
         client = Client(address, timeout=_CONNECTING_SECONDS, security=security, set_as_default=False)
@@ -60,10 +64,8 @@ def _client(address: str, security: Security | None = None) -> Iterator[Client]:
             f"Cannot reach a Dask scheduler at {address} ({error}). Check its address and, for TLS, Dask's settings."
             " Nothing was spent."
         ) from error
-    try:
-        yield client
-    finally:
-        client.close()
+    stack.callback(client.close)
+    return client
 
 
 def _staffed(client: Client, workers: int = 1) -> Client:
@@ -76,25 +78,23 @@ def _staffed(client: Client, workers: int = 1) -> Client:
     return client
 
 
-@contextmanager
-def _started() -> Iterator[Cluster]:
+def _started(stack: ExitStack) -> Cluster:
     """Whoever can reach a cluster can run code on it, so even on loopback it takes a key that lasts for this run."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="hushrec-", ignore_cleanup_errors=True)))
-        stack.enter_context(dask.config.set({"distributed.scheduler.http.routes": [], "temporary-directory": folder}))
-        security = Security.temporary()
-        scheduler = LocalCluster(
-            n_workers=0,
-            processes=True,
-            host=defaults.HOST,
-            security=security,
-            silence_logs=logging.CRITICAL,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{defaults.HOST}:0"},
-        )
-        address = stack.enter_context(scheduler).scheduler_address
-        stack.callback((crew := _Crew(address, security, folder)).stop)
-        crew.fill()
-        yield Cluster(_staffed(stack.enter_context(_client(address, security)), thread_count()), crew.fill)
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="hushrec-", ignore_cleanup_errors=True)))
+    stack.enter_context(dask.config.set({"distributed.scheduler.http.routes": [], "temporary-directory": folder}))
+    security = Security.temporary()
+    scheduler = LocalCluster(
+        n_workers=0,
+        processes=True,
+        host=defaults.HOST,
+        security=security,
+        silence_logs=logging.CRITICAL,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": f"{defaults.HOST}:0"},
+    )
+    address = stack.enter_context(scheduler).scheduler_address
+    stack.callback((crew := _Crew(address, security, folder)).stop)
+    crew.fill()
+    return Cluster(_staffed(_client(stack, address, security), thread_count()), crew.fill)
 
 
 class _Crew:

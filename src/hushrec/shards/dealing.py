@@ -18,7 +18,7 @@ from hushrec.data.formats.frames import listed
 from hushrec.data.heading import Heading, OpenLog, open_log
 from hushrec.data.log import Log, log_of, read_history
 from hushrec.data.origins import BadRows, Origin, Stretch
-from hushrec.data.paths import STANDARD_INPUT, Source, is_path
+from hushrec.data.paths import Source
 from hushrec.data.reading import Reading
 from hushrec.data.rows import Collector, clean_batches
 from hushrec.data.tables import Batch, Table, check_height
@@ -88,15 +88,14 @@ class _Dealer:
         wanted = min(max(sizes.sum() // _FILE_BYTES_IN_A_TASK, 2 * store.threads), store.most_shards)
         _, firsts = np.unique((np.cumsum(sizes) - sizes) * (wanted / sizes.sum()) // 1, return_index=True)
         for first, last in pairwise([*firsts.tolist(), len(paths)]):
-            own = dict(zip(paths[first:last], sizes[first:last].tolist(), strict=True))
-            yield partial(self._read_files, table.of_files(list(own)), first, own)
+            places = {path: _for_workers(path) for path in paths[first:last]}
+            own = dict(zip(places.values(), sizes[first:last].tolist(), strict=True))
+            yield partial(self._read_files, table.of_files(places), first, own)
 
 
-def opened(data: Source, reading: Reading, store: Store, *, one_person: bool) -> OpenLog | Log:
+def opened(data: Source, reading: Reading, *, one_person: bool) -> OpenLog | Log:
     if isinstance(data, Log):
         return read_history(data, reading)
-    if store.is_remote and is_path(data) and data != STANDARD_INPUT:
-        data = os.path.abspath(data)  # workers have other working folders
     return open_log(listed(data) if one_person else data, reading, one_person=one_person)
 
 
@@ -159,6 +158,11 @@ class _Gatherer:
         return self.finish(log, _firsts(log), bad)
 
 
+def _for_workers(path: str) -> str:
+    """They have other working folders, and other open files than those that /dev/stdin and its like stand for."""
+    return os.path.realpath(path) if path.startswith(("/dev/", "/proc/")) else os.path.join(os.getcwd(), path)
+
+
 def _firsts(log: Log) -> Firsts:
     assert log.origin.kept is not None
     if not len(log):
@@ -177,4 +181,6 @@ def _pile(batches: list[dict[str, pl.Series]]) -> Pile:
     cells = {key: joined([batch.pop(key) for batch in batches]) for key in list(batches[0])}
     batches.clear()
     keys = buckets_of_cells(cells["user"]) if "user" in cells else np.zeros(len(cells[_PLACE]), np.uint16)
-    return Pile.of(pl.DataFrame({key: c if key == _PLACE else narrowed(c) for key, c in cells.items()}), keys)
+    return Pile.of(
+        pl.DataFrame({key: narrowed(c) if key != _PLACE and len(c) else c for key, c in cells.items()}), keys
+    )
