@@ -59,7 +59,7 @@ def row(task, folder, logs, model, trust, runs):
     reference = f"{figure(task, folder, logs, model, math.inf, **usual):.4f}" if trust == "central" else ""
     options = f"--model {model} --trust {trust} --epsilon {epsilon} --delta 1e-5 --items items.csv --ledger ../ledger"
     scale = " --scale 1 5" if folder.name.endswith("ratings") else ""
-    output, seconds, peak, _ = metered(f"train train.csv -o model --json {options}{scale}", folder)
+    output, seconds, peak, *_ = metered(f"train train.csv -o model --json {options}{scale}", folder)
     mean = f"{statistics.mean(figures):.4f} ({statistics.stdev(figures) / math.sqrt(runs):.4f})"
     costs = f"{seconds:.1f} s | {peak / 1e6:,.0f} MB | {json.loads(output).get('upload_bytes', '')}"
     print(f"| {folder.name} | `{model}` | {trust} | {mean} | {reference} | {costs} |", flush=True)

@@ -28,7 +28,7 @@ def main(raw, chart):
     for name, options in RUNS:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "movies.dat").symlink_to((raw / "ml-1m/movies.dat").absolute())
-            out, seconds, peak, _ = metered(
+            out, seconds, peak, *_ = metered(
                 f"compare {(raw / name).absolute()} -o page.html --json {options}", Path(folder)
             )
             if chart is not None and (name, options) == RUNS[0]:

@@ -42,7 +42,7 @@ def measure(task, folder, model, epsilon, runs, training="", asking="", label=""
     for _ in range(1 if epsilon == "inf" else runs):
         for stale in ("model", "output.csv"):
             (folder / stale).unlink(missing_ok=True)
-        _, seconds, peak, _ = metered(f"train train.csv -o model {usual} {training}", folder)
+        _, seconds, peak, *_ = metered(f"train train.csv -o model {usual} {training}", folder)
         asked = metered(f"{ask} -o output.csv {asking}", folder)[1]
         results.append((task.score(folder, folder / "output.csv"), seconds, peak / 1e6, asked))
     figure, seconds, peak, asked = map(statistics.mean, zip(*results, strict=True))

@@ -66,7 +66,7 @@ def simulation(folder, model, epsilon):
     """The whole command. Memory is the peak sum over its processes."""
     options = f"--model {model} --epsilon {epsilon} --delta 1e-5 --items items.csv --ledger ../ledger -o model --json"
     command = f"train train.csv --trust federated {options}" + (" --scale 1 5" if model == "mf" else "")
-    output, seconds, peak, _ = metered(command, folder)
+    output, seconds, peak, *_ = metered(command, folder)
     facts = json.loads(output)
     traffic = f"{facts['round_trips']} | {facts['upload_bytes'] / 1e6:.2f} MB"
     print(f"| `{model}` | {epsilon:g} | {traffic} | {seconds:.1f} s | {peak / 1e6:,.0f} MB |", flush=True)

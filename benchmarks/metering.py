@@ -13,17 +13,19 @@ HUSHREC = (sys.executable, "-m", "hushrec")
 
 
 class Metered(NamedTuple):
-    """`peak` is that of the sum of its processes' memory, in bytes."""
+    """`peak` is that of the sum of its processes' memory, in bytes. `network_bytes` are the whole machine's."""
 
     out: str
     seconds: float
     peak: int
     cpu_seconds: float
+    network_bytes: int
 
 
 def metered(command, folder, program=HUSHREC, environment=None):
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         started, cpu_before, peak, family, looks = time.perf_counter(), _cpu_seconds(), 0, [], 0
+        sent_before = psutil.net_io_counters().bytes_sent
         process = psutil.Popen([*program, *command.split()], cwd=folder, stdout=out, stderr=err, env=environment)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -34,7 +36,8 @@ def metered(command, folder, program=HUSHREC, environment=None):
         seconds = time.perf_counter() - started
     if process.returncode:
         raise subprocess.SubprocessError(f"{command}: {(folder / 'err').read_text()[-2000:]}")
-    return Metered((folder / "out").read_text(), seconds, peak, _cpu_seconds() - cpu_before)
+    sent = psutil.net_io_counters().bytes_sent - sent_before
+    return Metered((folder / "out").read_text(), seconds, peak, _cpu_seconds() - cpu_before, sent)
 
 
 def _cpu_seconds():

@@ -36,7 +36,7 @@ def linkage(raw):
         result = hushrec.risk(raw / name, unrated=unrated, verdict=False)
         dated, undated = setting(result, 8, 14), setting(result, 8, None)
         with tempfile.TemporaryDirectory() as folder:
-            _, seconds, peak, _ = metered(f"risk {(raw / name).absolute()}", Path(folder))
+            _, seconds, peak, *_ = metered(f"risk {(raw / name).absolute()}", Path(folder))
         row(
             Path(name).parent.name,
             *(dated.get(key) for key in ("reidentified", "false_matches")),

@@ -19,7 +19,8 @@ RUNS = {1: [""], 10: ["", MEMORY, DASK], 100: ["", MEMORY, DASK], 200: [MEMORY]}
 
 
 def cell(run):
-    return f"{run.seconds:.1f} s, {run.peak / 1e9:.2f} GB, {run.cpu_seconds:.0f} s of CPU"
+    sent = f"; {run.network_bytes / 1e9:.2f} GB sent" * (run.network_bytes > 10**7)
+    return f"{run.seconds:.1f} s ({run.cpu_seconds:.0f}), {run.peak / 1e9:.2f} GB{sent}"
 
 
 def main(most, folder):

@@ -113,7 +113,7 @@ def main():
             row(folder, f"`{method}`, epsilon {epsilon}" + ", federated" * ("federated" in more), results)
             if (method, epsilon, more) in (("latent", 5, ""), ("latent", 5, "--scale 1 5")) and name.startswith("ml1m"):
                 for size in (20_000, 200_000):
-                    out, seconds, peak, _ = metered(f"synth generator -o made.csv --size {size} --json", folder)
+                    out, seconds, peak, *_ = metered(f"synth generator -o made.csv --size {size} --json", folder)
                     rows = json.loads(out)["rows"] / 1e6
                     print(f"  {rows:.1f} million rows at {rows / seconds:.1f} million a second, in {peak / 1e6:.0f} MB")
 

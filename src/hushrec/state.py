@@ -49,7 +49,7 @@ class State:
             if not self.path.exists():
                 self.path.touch(0o600)
             wait = 1 if EXCLUSIVE in self.pragmas else 60
-            self._database = sqlite3.connect(self.path, wait, isolation_level=None, check_same_thread=False)
+            self._database = sqlite3.connect(self.path, timeout=wait, isolation_level=None, check_same_thread=False)
             for pragma in (*self.pragmas, "secure_delete = ON", "synchronous = EXTRA"):
                 self._database.execute(f"PRAGMA {pragma}")
         with self.transaction() as database:

@@ -63,6 +63,7 @@ def test_no_clipping(monkeypatch):
 
 def test_a_repeated_item_counted_twice(monkeypatch):
     bounded_by(monkeypatch, unmerged_length)
+    monkeypatch.setattr(bounding.Cells, "merged", lambda cells: cells)
     assert not caught(runs=60)  # while cleaning drops repeats
 
     def with_twice_the_repeated(own, positions, unrated=None):
@@ -93,8 +94,9 @@ def test_noise_reused_between_rounds(monkeypatch, model):
 def test_an_exact_count_in_the_file(monkeypatch, place, trust):
     fit = training.fit
 
-    def telling(recipe, log, **options):
-        model, count = fit(recipe, log, **options), len(log) if trust == "local" else len(log.users)
+    def telling(recipe, held, **options):
+        model, histories = fit(recipe, held, **options), held.crowd.histories
+        count = len(histories.items) if trust == "local" else histories.people
         if place == "statement":
             return replace(model, privacy=replace(model.privacy, estimates=[f"trained on {count}"]))
         model.scorer.arrays["base"][0] = count
