@@ -127,11 +127,11 @@ def _kept(
     starts: np.ndarray, items: np.ndarray, ratings: np.ndarray, keep: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     new_starts, new_items, new_ratings = np.zeros_like(starts), np.empty_like(items), np.empty_like(ratings)
-    count = 0
+    count = np.uint64(0)  # unsigned places spare a test for negative ones
     for person in range(len(starts) - 1):
-        for row in range(starts[person], starts[person + 1]):
+        for row in range(np.uint64(starts[person]), np.uint64(starts[person + 1])):
             new_items[count], new_ratings[count] = items[row], ratings[row]
-            count += keep[row]  # no branch for the processor to guess
+            count += np.uint64(keep[row])  # no branch for the processor to guess
         new_starts[person + 1] = count
     return new_starts, new_items[:count], new_ratings[:count]
 

@@ -55,21 +55,26 @@ class _Dealer:
 
     def piles(self, table: Table, first_file: int, notes: list[_Dealt]) -> Iterator[Pile]:
         """At its end it adds to the `notes`."""
-        types, files, bad = dict[str, set[pl.DataType]](), dict[int, Stretch](), BadRows(self.reading.skip_bad_rows)
-        waiting, size, number = list[dict[str, pl.Series]](), 0, first_file - 1
-        for batch in clean_batches(table, self.layout.positions, self.reading, bad, header=self.layout.header):
-            if number not in files or files[number].name != batch.stretch.name:
-                files[number := number + 1] = batch.stretch._replace(numbers=_LINES)
-            for key, column in batch.cells.items():
-                types.setdefault(key, set()).update([column.dtype][: len(column)])
-            waiting.append(_placed(batch, number))
-            if sum(column.estimated_size() for cells in waiting for column in cells.values()) > self.pile_bytes:
-                size += (pile := _pile(waiting)).size
-                yield pile
-        if waiting:
-            size += (pile := _pile(waiting)).size
+        dealt, size = _Dealt(0, {}, {}, BadRows(self.reading.skip_bad_rows)), 0
+        for pile in threads.in_order(_pile, self._bundles(table, first_file, dealt)):
+            size += pile.size
             yield pile
-        notes.append(_Dealt(size, types, files, bad))
+        notes.append(dealt._replace(size=size))
+
+    def _bundles(self, table: Table, first_file: int, dealt: _Dealt) -> Iterator[list[dict[str, pl.Series]]]:
+        """Batches for one pile at a time. It fills in `dealt`."""
+        bundle, size, number = list[dict[str, pl.Series]](), 0, first_file - 1
+        for batch in clean_batches(table, self.layout.positions, self.reading, dealt.bad, header=self.layout.header):
+            if number not in dealt.files or dealt.files[number].name != batch.stretch.name:
+                dealt.files[number := number + 1] = batch.stretch._replace(numbers=_LINES)
+            for key, column in batch.cells.items():
+                dealt.types.setdefault(key, set()).update([column.dtype] if len(column) else [])
+            bundle.append(cells := _placed(batch, number))
+            if (size := size + int(sum(column.estimated_size() for column in cells.values()))) > self.pile_bytes:
+                yield bundle
+                bundle, size = [], 0
+        if bundle:
+            yield bundle
 
     def _read_files(self, table: Table, first_file: int, sizes: dict[str, int]) -> Heap:
         for path, size in sizes.items():

@@ -11,7 +11,7 @@ from hushrec.models.shapes import GIVEN
 from hushrec.privacy import selection
 from hushrec.privacy.bounding import Cells
 
-BLOCK_VALUES = 2**19  # a block's cells stay in cache between the query and the sum
+BLOCK_VALUES = 2**20  # a block's cells stay in cache between the query and the sum
 
 
 def spans(current: Round, histories: Histories, block_values: int = BLOCK_VALUES) -> Iterator[tuple[int, int]]:

@@ -56,7 +56,7 @@ def factors_and_gradients(
     **tuning: float,
 ) -> tuple[NDArray[np.float32], dict[str, Cells]]:
     """A person's whitened factors; and the gradient for their items, those factors' moments, and their spreads."""
-    own = block._replace(items=slots[block.items])
+    own = block._replace(items=slots.take(block.items))
     rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
     ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
     cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, **tuning)

@@ -36,7 +36,7 @@ def co_likes(
 
 def likes_among(block: Histories, min_rating: float, slots: NDArray[np.int32]) -> Histories:
     """Each person's likes in the head, by their places in it."""
-    own = block._replace(items=slots[block.items])
+    own = block._replace(items=slots.take(block.items))
     return own.where(is_like(block, min_rating) & (own.items >= 0))
 
 
@@ -44,32 +44,37 @@ def likes_among(block: Histories, min_rating: float, slots: NDArray[np.int32]) -
 def taste_cells(
     starts: np.ndarray, items: np.ndarray, weights: np.ndarray, chances: np.ndarray, probes: np.ndarray, part: float
 ) -> np.ndarray:
-    width = probes.shape[1]
-    values, taste = np.empty((len(items), width), np.float32), np.empty(width, np.float32)
+    width, longest = probes.shape[1], 0
     for person in range(len(starts) - 1):
-        own, cells = items[starts[person] : starts[person + 1]], values[starts[person] : starts[person + 1]]
+        longest = max(longest, starts[person + 1] - starts[person])
+    values, taste = np.empty((len(items), width), np.float32), np.empty(width, np.float32)
+    echoes = np.empty(longest, np.float32)
+    for person in range(len(starts) - 1):
+        first, count = np.uint64(starts[person]), np.uint64(starts[person + 1] - starts[person])
         taste[:] = 0
-        weight_squares = np.float32(0)
-        for row in range(len(own)):
-            item = np.uint32(own[row])
-            weight_squares += weights[item] * weights[item]
+        weight_squares = squares = np.float32(0)
+        for row in range(count):
+            item = np.uint32(items[first + row])
             for column in range(width):
                 taste[column] += probes[item, column]
 
-        for row in range(len(own)):
-            item = np.uint32(own[row])
+        for row in range(count):
+            item, own = np.uint32(items[first + row]), np.float32(0)
             # An item's own probe is taken out, or short histories would only echo themselves. What a person
             # with this many items would have of it by chance stays in, or it would seem to repel itself.
-            echo, weight = np.float32(1 / (1 + chances[item] * (len(own) - 1))), weights[item]
+            echoes[row] = echo = np.float32(1) / (np.float32(1) + chances[item] * (np.float32(count) - np.float32(1)))
             for column in range(width):
-                cells[row, column] = weight * (taste[column] - echo * probes[item, column])
+                rest = taste[column] - echo * probes[item, column]
+                own += rest * rest
+            weight_squares += weights[item] * weights[item]
+            squares += weights[item] * weights[item] * own
 
-        flat, squares = cells.ravel(), np.float32(0)
-        for index in range(len(flat)):
-            squares += flat[index] * flat[index]
         scale = np.float32(np.sqrt((1 - part) / squares) if squares > 0 else 0)
-        for index in range(len(flat)):
-            flat[index] *= scale
-        for row in range(len(own)):
-            cells[row, 0] = weights[own[row]] * np.sqrt(part / weight_squares)
+        mass = np.float32(np.sqrt(part / weight_squares))
+        for row in range(count):
+            item = np.uint32(items[first + row])
+            echo, weight = echoes[row], weights[item] * scale
+            for column in range(width):
+                values[first + row, column] = weight * (taste[column] - echo * probes[item, column])
+            values[first + row, 0] = weights[item] * mass
     return values
