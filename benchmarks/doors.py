@@ -23,6 +23,7 @@ from tables import heading, row
 import hushrec
 
 PEER = (sys.executable, peers.__file__)
+PATIENCE = 100  # seconds, for a peer
 TRAIN = "train log.csv --epsilon 5"
 # Each has the arguments of a peer that does the same job, if any does.
 COMMANDS = {
@@ -71,8 +72,8 @@ def time_commands(folder, names, results, environment=None):
         command, peer = COMMANDS[name]
         run = metered(command, folder, HUSHREC, environment)
         if peer and peer not in known:
-            known[peer] = metered(peer, folder, PEER).seconds
-        ratio = f", {known[peer] / run.seconds:.1f}x" if peer else ""
+            known[peer] = metered(peer, folder, PEER, patience=PATIENCE).seconds
+        ratio = f", {'over ' * (known[peer] == PATIENCE)}{known[peer] / run.seconds:.1f}x" if peer else ""
         results.setdefault(name, []).append(f"{run.seconds:.1f} s, {run.peak / 1e9:.1f} GB{ratio}")
         print(name, results[name][-1], file=sys.stderr)
 

@@ -1,5 +1,6 @@
 """Run a command as a user would, and measure it."""
 
+import math
 import resource
 import subprocess
 import sys
@@ -22,7 +23,8 @@ class Metered(NamedTuple):
     network_bytes: int
 
 
-def metered(command, folder, program=HUSHREC, environment=None):
+def metered(command, folder, program=HUSHREC, environment=None, patience=math.inf):
+    """One that outlasts `patience` is killed, and is given that many seconds."""
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
         started, cpu_before, peak, family, looks = time.perf_counter(), _cpu_seconds(), 0, [], 0
         sent_before = psutil.net_io_counters().bytes_sent
@@ -31,10 +33,12 @@ def metered(command, folder, program=HUSHREC, environment=None):
             with suppress(psutil.NoSuchProcess):
                 family = family if looks % 50 else process.children(recursive=True)  # finding them is slow
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *family] if each.is_running()))
+            if time.perf_counter() - started > patience:
+                process.kill()
             looks += 1
             time.sleep(0.01)
-        seconds = time.perf_counter() - started
-    if process.returncode:
+        seconds = min(time.perf_counter() - started, patience)
+    if process.returncode and seconds < patience:
         raise subprocess.SubprocessError(f"{command}: {(folder / 'err').read_text()[-2000:]}")
     sent = psutil.net_io_counters().bytes_sent - sent_before
     return Metered((folder / "out").read_text(), seconds, peak, _cpu_seconds() - cpu_before, sent)
