@@ -19,9 +19,10 @@ from hushrec.data.names import usual_role
 from hushrec.data.paths import Source
 from hushrec.data.times import in_seconds
 
-_MOST_ROWS = 5000
+_MOST_ROWS, _LARGE = 5000, 1e30
 _TYPES: dict[type, pl.DataType] = {int: pl.Int64(), str: pl.String()}
 _NUMBERS = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8}
+_UNRATED = np.full(_MOST_ROWS, np.nan)
 NOBODY_NAMED = pl.Series("user", [LONE_PERSON])
 
 
@@ -47,7 +48,7 @@ def block_of(people: Sequence[Brief], known: int, unrated: float | None, *, in_o
     lengths = [len(own.items) for own in people]
     if len(people) == 1 and not in_order and len(set(people[0].items)) == lengths[0]:  # there is nothing to merge
         order = (items := np.array(people[0].items, np.int32)).argsort()
-        rows = Histories(np.array([0, len(items)], np.int64), items[order], people[0].ratings[order])
+        rows = Histories(np.array([0, len(items)], np.int64), items.take(order), people[0].ratings.take(order))
         return _within(known, rows if unrated is None else rows.renumbered(None, unrated))
     items = np.fromiter(chain.from_iterable(own.items for own in people), np.int32, sum(lengths))
     owners, distinct = np.arange(len(people), dtype=np.int32).repeat(lengths), known + max(lengths)
@@ -72,7 +73,7 @@ def plain_history(source: Source, catalogue: Catalogue) -> Plain | None:
     if columns is None or (items := plain_items(columns.get("item"), catalogue)) is None:
         return None
     user = NOBODY_NAMED if "user" not in columns else _lone_id(columns["user"])
-    ratings = _numbers(columns["rating"]) if "rating" in columns else np.full(len(items), np.nan)
+    ratings = _numbers(columns["rating"]) if "rating" in columns else _UNRATED[: len(items)]
     times = _seconds(columns["timestamp"]) if "timestamp" in columns else None
     if user is None or ratings is None or (times is None and "timestamp" in columns):
         return None
@@ -96,6 +97,8 @@ def as_column(name: str, ids: Any) -> pl.Series:
 
 
 def _columns(source: Source) -> dict[str | None, Any] | None:
+    if isinstance(source, list) and source and not isinstance(source[0], dict):
+        return {"item": source}
     if isinstance(source, Mapping):
         return {"item": list(source), "rating": list(source.values())}
     columns: list[Any]
@@ -118,7 +121,9 @@ def _columns(source: Source) -> dict[str | None, Any] | None:
 
 
 def _listed(cells: Any) -> list[Any] | None:
-    if not isinstance(cells, list | tuple | np.ndarray | pl.Series) or getattr(cells, "ndim", 1) != 1:
+    if isinstance(cells, list):
+        return cells if len(cells) <= _MOST_ROWS else None
+    if not isinstance(cells, tuple | np.ndarray | pl.Series) or getattr(cells, "ndim", 1) != 1:
         return None
     if len(cells) > _MOST_ROWS or (isinstance(cells, np.ndarray) and cells.dtype.kind not in "iuUO"):
         return None
@@ -128,9 +133,11 @@ def _listed(cells: Any) -> list[Any] | None:
 
 
 def _type_of(ids: Any) -> pl.DataType:
+    if isinstance(ids, list):
+        return _TYPES[type(ids[0])]
     if isinstance(ids, np.ndarray):
         return pl.Series(ids[:1]).dtype if ids.dtype.kind in "iu" else pl.String()
-    return ids.dtype if isinstance(ids, pl.Series) and ids.dtype.is_integer() else _TYPES[type(ids[0])]
+    return ids.dtype if ids.dtype.is_integer() else pl.String()
 
 
 def _lone_id(cells: Any) -> pl.Series | None:
@@ -151,11 +158,12 @@ def _seconds(cells: Any) -> NDArray[np.float64] | None:
 
 def _numbers(cells: Any) -> NDArray[np.float64] | None:
     """Only ordinary ones."""
-    if isinstance(cells, list) and not set(map(type, cells)) <= {int, float}:
+    if isinstance(cells, list):
+        is_plain = set(map(type, cells)) <= {int, float} and all(abs(cell) < _LARGE for cell in set(cells))
+        return np.fromiter(cells, np.float64, len(cells)) if is_plain else None
+    if isinstance(cells, pl.Series) and type(cells.dtype) not in _NUMBERS:
         return None
-    if isinstance(cells, pl.Series) and cells.dtype not in _NUMBERS:
-        return None
-    numbers = cells.to_numpy() if isinstance(cells, pl.Series) else np.asarray(cells)
-    if numbers.dtype.kind not in "iuf" or not np.abs(numbers := numbers.astype(np.float64)).max() < 1e30:
+    numbers = cells.to_numpy() if isinstance(cells, pl.Series) else cells
+    if numbers.dtype.kind not in "iuf" or not np.abs(numbers := numbers.astype(np.float64)).max() < _LARGE:
         return None
     return numbers

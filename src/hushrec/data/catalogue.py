@@ -56,6 +56,10 @@ class Catalogue:
         return {"ids": self.ids.to_list(), "titles": None if self.titles is None else self.titles.to_list()}
 
     def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int:
         return len(self.ids)
 
     def take(self, positions: NDArray[np.integer]) -> Catalogue:
@@ -112,13 +116,13 @@ class Catalogue:
 
     def ids_as(self, dtype: pl.DataType) -> pl.Series:
         """The ids as whole numbers, where the caller's are and no id would change; otherwise as text."""
-        if dtype not in self._typed:
+        if (typed := self._typed.get(kind := dtype.base_type())) is None:
             casts = (self.ids.cast(each, strict=False) for each in (dtype, pl.Int64()) if dtype.is_integer())
-            self._typed[dtype] = next((ids for ids in casts if ids.cast(pl.String).equals(self.ids)), self.ids)
-        return self._typed[dtype]
+            typed = self._typed[kind] = next((ids for ids in casts if ids.cast(pl.String).equals(self.ids)), self.ids)
+        return typed
 
     @cached_property
-    def _typed(self) -> dict[pl.DataType, pl.Series]:
+    def _typed(self) -> dict[type, pl.Series]:
         return {}
 
 

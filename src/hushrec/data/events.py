@@ -83,7 +83,7 @@ def opens_item(rows: Histories) -> NDArray[np.bool_]:
 
 
 def off_scale(ratings: NDArray[np.float32], scale: tuple[float, float], unrated: float | None) -> NDArray[np.bool_]:
-    off = (ratings < np.float32(scale[0])) | (ratings > np.float32(scale[1]))
+    off = (ratings < float(scale[0])) | (ratings > float(scale[1]))  # NumPy rounds these to float32
     return off if unrated is None else off & (ratings != np.float32(unrated))
 
 

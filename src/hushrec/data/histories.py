@@ -59,7 +59,7 @@ class Histories(NamedTuple):
 
     def where(self, keep: NDArray[np.bool_]) -> Histories:
         """The same people, with only some of their rows."""
-        if keep.all():
+        if np.count_nonzero(keep) == len(keep):  # quicker than `all`
             return self
         return Histories(*_kept(self.starts, self.items, self.ratings, keep), self._trail_of(keep), self.traits)
 

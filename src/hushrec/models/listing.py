@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 LONGEST_LIST = 10_000
 _RANKS = pl.Series("rank", np.arange(1, LONGEST_LIST + 1))
-_FEW_VALUES = 100
 _notes = logging.getLogger("hushrec")
 _ENTRIES_A_ROW = 10  # lists of this length take about the room of the histories
 
@@ -58,18 +57,23 @@ class Lister:
 
     def of_plain(self, history: Source, only: Source, exclude: Source) -> pl.DataFrame | None:
         """None unless all is so plain that there is nothing to clean or to refuse."""
-        model, known = self.model, len(self.model.catalogue)
+        model, filters = self.model, None
         if (plain := model.plain(history)) is None:
             return None
-        kept, barred = ([] if ids is None else plain_items(ids, model.catalogue) for ids in (only, exclude))
-        if kept is None or barred is None or max(min(kept, default=0), min(barred, default=0)) >= known:
+        if not (only is exclude is None or (filters := self._plain_filters(only, exclude))):
             return None
         if model.scorer.predicts_ratings and not plain.has_ratings:
             _notes.warning(NO_RATINGS)
-        marked = [item for item in (barred if only is None else {*kept} - {*barred}) if item < known]
-        filters = Filters(np.array([0, len(marked)]), np.array(marked, np.int32), np.array([only is not None]))
         ranked = model.ranker.top(model.block_of([plain.events]), self.n, self.allow_seen, filters)
         return self._table(plain.user, plain.item_type, ranked)
+
+    def _plain_filters(self, only: Source, exclude: Source) -> Filters | None:
+        catalogue, known = self.model.catalogue, len(self.model.catalogue)
+        kept, barred = ([] if ids is None else plain_items(ids, catalogue) for ids in (only, exclude))
+        if kept is None or barred is None or max(min(kept, default=0), min(barred, default=0)) >= known:
+            return None
+        marked = [item for item in (barred if only is None else {*kept} - {*barred}) if item < known]
+        return Filters(np.array([0, len(marked)]), np.array(marked, np.int32), np.array([only is not None]))
 
     def filtered(self, only: Source, exclude: Source, reading: Reading) -> Lister:
         if only is None and exclude is None:
@@ -131,27 +135,21 @@ class Lister:
 
     def _table(self, users: pl.Series, item_type: pl.DataType, ranked: ranking.Ranked) -> pl.DataFrame:
         (first, block, tastes, lists, scores), catalogue = ranked, self.model.catalogue
-        ids, is_filled = catalogue.ids_as(item_type), lists >= 0
-        items = _column("item", lists[is_filled], pl.UInt32)  # indexing by this type is ten times faster than `gather`
-        if block.people == 1:
-            user, ranks = users.new_from_index(first, len(items)), _RANKS.slice(0, len(items))
+        ids = catalogue.ids_as(item_type)
+        if block.people == 1:  # Polars takes a short list faster than a short array
+            count = self.n - (listed := lists[0].tolist()).count(-1)
+            items = pl.Series("item", listed[:count], pl.UInt32)
+            score = pl.Series("score", scores[0].tolist()[:count], pl.Float32)
+            user, ranks = users.new_from_index(first, count), _RANKS.slice(0, count)
         else:
-            owners, places = is_filled.nonzero()
-            user, ranks = users[_column("user", owners + first, pl.UInt32)], pl.Series("rank", places + 1)
-        columns = [
-            ids[items],
-            ranks,
-            _column("score", scores[is_filled], pl.Float32),
-            *catalogue.titled("title", items),
-        ]
+            owners, places = (is_filled := lists >= 0).nonzero()
+            items, score = pl.Series(lists[is_filled].view(np.uint32)), pl.Series("score", scores[is_filled])
+            user, ranks = users[pl.Series((owners + first).astype(np.uint32))], pl.Series("rank", places + 1)
+        # Indexing by a series of that type is ten times faster than `gather`.
+        columns = [ids[items], ranks, score, *catalogue.titled("title", items)]
         if self.explain:
-            reasons = ranking.reasons(self.model.scorer, block, tastes, lists)[is_filled]
+            reasons = ranking.reasons(self.model.scorer, block, tastes, lists)[lists >= 0]
             for number, column in enumerate(reasons.T, 1):
                 own = pl.Series(column).cast(pl.UInt32, strict=False)  # so -1 is nothing
                 columns += [ids[own].alias(f"because_{number}"), *catalogue.titled(f"because_{number}_title", own)]
         return user.alias("user").to_frame().hstack(columns)
-
-
-def _column(name: str, values: np.ndarray, dtype: type[pl.DataType]) -> pl.Series:
-    """Polars takes a short list faster than a short array."""
-    return pl.Series(name, values.tolist(), dtype) if len(values) < _FEW_VALUES else pl.Series(name, values).cast(dtype)

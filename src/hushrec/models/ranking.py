@@ -1,5 +1,6 @@
 """Scores and top-N lists from tastes, without ever holding a score for every person and item."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -81,27 +82,33 @@ class Ranker:
 
     def top(self, block: Histories, n: int, allow_seen: bool, filters: Filters | None = None, first: int = 0) -> Ranked:
         """One block's lists. `filters` are for people who each have their own."""
-        filters = filters or Filters(*Runs.empty(block.people), np.zeros(block.people, np.bool_))
-        marks = np.zeros(len(self._scorer.slots), np.bool_)
-        items, scores = np.full((block.people, n), -1, np.int32), np.full((block.people, n), -np.inf, np.float32)
-        tastes = self._scorer.tastes(block)
-        vectors, extras = person_vectors(self._scorer, block, tastes), np.zeros(len(self._scorer.slots), np.float32)
-        known, links = tastes.gain > 0, _links(self._scorer, tastes)
-        again = np.full(len(block.items), 0 if allow_seen else -np.inf, np.float32)
-        if tastes.bonuses is not None:
-            again += tastes.bonuses
-        passes = [(self._personal, tastes.gain)] if known.any() else []
-        for index, gain in passes if known.all() else [*passes, (self._popular, (~known).astype(np.float32))]:
-            fill_lists(
-                items, scores, block.starts, block.items, extras, again, filters, marks, gain, vectors, links, *index
-            )
-        return Ranked(first, block, tastes, items, scores + np.where(known, tastes.offset, np.float32(0))[:, None])
+        scorer, people, tastes = self._scorer, block.people, self._scorer.tastes(block)
+        filters = filters or (_UNFILTERED if people == 1 else _unfiltered(people))
+        items, scores = np.empty((people, n), np.int32), np.empty((people, n), np.float32)
+        bonuses = np.zeros(len(block.items), np.float32) if tastes.bonuses is None else tastes.bonuses
+        extras, marks = np.zeros(len(scorer.slots), np.float32), np.zeros(len(scorer.slots), np.bool_)
+        rows = block.starts, block.items, bonuses, 0.0 if allow_seen else -math.inf, filters, extras, marks
+        vectors, links, known = person_vectors(scorer, block, tastes), _links(scorer, tastes), tastes.gain > 0
+        count = np.count_nonzero(known)
+        if count:
+            fill_lists(items, scores, *rows, tastes.offset, tastes.gain, vectors, links, *self._personal)
+        if count < people:
+            gain = (~known).astype(np.float32)
+            fill_lists(items, scores, *rows, np.zeros_like(gain), gain, vectors, links, *self._popular)
+        return Ranked(first, block, tastes, items, scores)
+
+
+def _unfiltered(people: int) -> Filters:
+    return Filters(*Runs.empty(people), np.zeros(people, np.bool_))
+
+
+_UNFILTERED = _unfiltered(1)
 
 
 def person_vectors(scorer: Scorer, block: Histories, tastes: Tastes) -> NDArray[np.float32]:
     if tastes.vectors is not None:
         return tastes.vectors
-    return weighted_sums(block.starts, scorer.slots[block.items], tastes.weights, scorer.sources)
+    return weighted_sums(block.starts, scorer.slots.take(block.items), tastes.weights, scorer.sources)
 
 
 def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.ndarray) -> NDArray[np.float32]:

@@ -113,10 +113,12 @@ def fill_lists(
     list_scores: np.ndarray,
     starts: np.ndarray,
     history: np.ndarray,
-    extras: np.ndarray,
-    again: np.ndarray,
+    bonuses: np.ndarray,
+    if_seen: float,
     filters: Filters,
+    extras: np.ndarray,
     marks: np.ndarray,
+    offsets: np.ndarray,
     gains: np.ndarray,
     vectors: np.ndarray,
     links: Links,
@@ -126,8 +128,9 @@ def fill_lists(
     tiles: np.ndarray,
     longest: np.ndarray,
 ) -> None:
-    """Each row's `again` is added to its item's score. `extras` and `marks` are all zeros, before and after.
+    """For those with a gain. Each row's bonus, and `if_seen`, are added to its item's score.
 
+    `extras` and `marks` are all zeros, before and after; NumPy's cost nothing where they are not touched.
     Until it is finished, a list is a heap of places in `items`.
     """
     scores, pulls = np.empty(tiles.shape[2], np.float32), np.zeros(0, np.float32)
@@ -137,7 +140,10 @@ def fill_lists(
             continue
         most_extra = np.float32(0)
         for row in range(starts[person], starts[person + 1]):
-            extras[history[row]], most_extra = again[row], max(most_extra, again[row])
+            extra = np.float32(bonuses[row] + if_seen)
+            extras[history[row]], most_extra = extra, max(most_extra, extra)
+        for place in range(len(best)):
+            best[place], best_scores[place] = -1, -np.inf
         marked, keeps = filters.items[filters.starts[person] : filters.starts[person + 1]], filters.keeps[person]
         for item in marked:
             marks[item] = True
@@ -176,7 +182,7 @@ def fill_lists(
         for size in range(len(best) - 1, -1, -1):
             worst, worst_score = best[0], best_scores[0]
             _replace_worst(best, best_scores, size, int(best[size]), best_scores[size])
-            best[size], best_scores[size] = items[worst] if worst >= 0 else -1, worst_score
+            best[size], best_scores[size] = items[worst] if worst >= 0 else -1, worst_score + offsets[person]
         for row in range(starts[person], starts[person + 1]):
             extras[history[row]] = 0
         for item in marked:

@@ -23,6 +23,7 @@ class MatrixFactorization(Scorer):
         super().__init__(arrays, items)
         rank, self.unknown_base = self.factors.shape[1], self.arrays["unknown_base"].item()
         self._ridge = np.repeat(self.arrays["ridge"], [1, rank]).astype(np.float64)
+        self._factor_ridge = self.arrays["ridge"][1].item()
         # The last row is for unknown items, whose ratings still tell of the person's bias.
         self._table = np.zeros((items + 1, rank + 1), np.float32)
         self._table[:, 0], self._table[self.head, 1:] = np.append(self.base, self.unknown_base), self.factors
@@ -35,8 +36,10 @@ class MatrixFactorization(Scorer):
         rated, mean = block.rated(), self.arrays["mean"]
         biases, residuals = fold_in(rated.starts, rated.items, rated.ratings - mean, self._table, self._ridge)
         # By the normal equations, a person's factors are their items' factors weighted by residual / ridge.
-        weights = np.zeros(len(block.items), np.float32)
-        weights[~np.isnan(block.ratings)] = residuals / self.arrays["ridge"][1]
+        weights = pulls = residuals / self._factor_ridge
+        if rated is not block:
+            weights = np.zeros(len(block.items), np.float32)
+            weights[~np.isnan(block.ratings)] = pulls
         starts = rated.where(rated.items < len(self.base)).starts
         known = starts[1:] > starts[:-1]
         return Tastes(mean + biases, known.astype(np.float32), weights)
