@@ -7,6 +7,7 @@ from hushrec.errors import BudgetError, HushrecError, InputError, NetworkError, 
 
 if TYPE_CHECKING:
     from hushrec.budgeting import budget
+    from hushrec.cataloguing import catalogue
     from hushrec.data.log import Log, read
     from hushrec.demonstration import demo
     from hushrec.evaluation.study import evaluate
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from hushrec.fed.helper import fed_merger
     from hushrec.fed.roster import fed_tokens
     from hushrec.fed.server import fed_server
-    from hushrec.models.model import Model, load
+    from hushrec.models.loading import load
+    from hushrec.models.model import Model
     from hushrec.peers.asking import peer_ask
     from hushrec.peers.book import peer_list
     from hushrec.peers.disclosure import peer_show
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from hushrec.synthesis.making import synth
     from hushrec.training import train
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 __all__ = [
     "BudgetError",
     "Client",
@@ -40,6 +42,7 @@ __all__ = [
     "ProtocolError",
     "audit",
     "budget",
+    "catalogue",
     "compare",
     "demo",
     "evaluate",
@@ -63,6 +66,7 @@ __all__ = [
 # Imported on first use, so that `hushrec --help` and `hushrec budget` do not wait for Numba and Polars.
 _HOMES = {
     "budget": "budgeting",
+    "catalogue": "cataloguing",
     "Log": "data.log",
     "read": "data.log",
     "demo": "demonstration",
@@ -73,7 +77,7 @@ _HOMES = {
     "fed_server": "fed.server",
     "fed_tokens": "fed.roster",
     "Model": "models.model",
-    "load": "models.model",
+    "load": "models.loading",
     "peer_ask": "peers.asking",
     "peer_list": "peers.book",
     "peer_show": "peers.disclosure",

@@ -8,6 +8,7 @@ BITS = 2048
 ENCODING = "utf-8"
 LIST_LENGTH = 10
 EVALUATED_LENGTH = 20
+PERIODS = ("day", "week", "month", "quarter", "year")
 
 MERGERS = 2
 COLLUDERS = 1

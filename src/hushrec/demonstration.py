@@ -9,7 +9,7 @@ import polars as pl
 from hushrec.budgeting import budget
 from hushrec.data.generated import film_catalogue, film_ratings
 from hushrec.evaluation.study import Evaluation, evaluate
-from hushrec.models.model import load
+from hushrec.models.loading import load
 from hushrec.training import train
 
 _PEOPLE, _ITEMS, _EPSILON, _CAP = 10_000, 800, 5, 8

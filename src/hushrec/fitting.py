@@ -2,21 +2,25 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from hushrec.checkpoint import Checkpoint, Notes, Outcome
 from hushrec.data.catalogue import Catalogue
+from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.holding import Holding
 from hushrec.models.census import planned_for, rounded
 from hushrec.models.deep import Deep, Schedule, Student, parameters_of
 from hushrec.models.model import Model, Traffic
+from hushrec.models.present import find_present
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays
 from hushrec.privacy import headcount, sampling
 from hushrec.privacy.budget import Budget
 from hushrec.progress import Progress
+from hushrec.publishing import published
 from hushrec.recipe import Recipe
 from hushrec.shards.crowd import Crowd
 from hushrec.trust import central
@@ -57,20 +61,25 @@ def _from_sums(
     if issubclass(kind, Deep):
         crowd = held.crowd if items is held.items else held.crowd.renumbered(items.positions(held.items.ids))
         arrays = _from_steps(kind.student(arrays), crowd, items, plan, budget, checkpoint, transcript)
-    return recipe.model(arrays, items, plan, budget.shares, str(held.heading.person_column), traffic)
+    return published(recipe, arrays, items, plan, budget.shares, recipe.scope.person_column(held.heading), traffic)
 
 
 def _from_rounds(
     recipe: Recipe, held: Holding, plan: Plan, budget: Budget, masks: bool, transcript: Transcript | None
 ) -> tuple[Arrays, Catalogue, Traffic | None]:
-    rounds, candidates, traffic = recipe.kind.rounds(plan), held.items, None
+    rounds, candidates, traffic = recipe.rounds(plan), held.items, None
     if isinstance(recipe.devices, Federation):
         from hushrec.trust.federated import simulation  # central runs need not load the ciphers
 
         job = rounds, held.crowd.histories, len(candidates), budget
         arrays, traffic = simulation.run(*job, recipe.devices, Progress("Round"), transcript, masks=masks)
     else:
-        arrays, kept = central.run(rounds, held.crowd, len(candidates), budget, Progress("Round"), transcript)
+        crowd = held.crowd
+        if (half_life := recipe.weighing.half_life) is not None:
+            finding = find_present(plan, half_life, recipe.scope.window.until)
+            present = central.run(finding, crowd, len(candidates), budget, lambda: None, transcript)[0]
+            crowd = crowd.mapped(partial(Histories.lowered, level=present))
+        arrays, kept = central.run(rounds, crowd, len(candidates), budget, Progress("Round"), transcript)
         candidates = candidates.take(kept) if recipe.catalogue is None else candidates
     if recipe.catalogue is None:
         plan.estimates.append(f"{len(candidates):,} items common enough to be named")
@@ -138,9 +147,11 @@ def _from_reports(recipe: Recipe, held: Holding, transcript: Transcript | None) 
     plan = recipe.plan_for_reports(log.has_ratings, epsilon, people)
     plan.has_times = recipe.orders(log)
     course = Course(epsilon, people)
-    steps = course.steps(recipe.kind.rounds(plan))
+    steps = course.steps(recipe.rounds(plan))
     arrays, traffic = local.run(steps, crowd, len(recipe.catalogue), Progress("Block of people"), transcript)
     recipe.note_turnout(plan, course.reports)
     shares |= {purpose: left * share for purpose, share in course.shares.items()}
-    column = str(log.person_column)
-    return recipe.model(arrays, recipe.catalogue, plan, shares, column, None if recipe.devices is None else traffic)
+    column = recipe.scope.person_column(log)
+    return published(
+        recipe, arrays, recipe.catalogue, plan, shares, column, None if recipe.devices is None else traffic
+    )

@@ -17,8 +17,9 @@ from hushrec.data.paths import Source
 from hushrec.data.people import People, read_people
 from hushrec.progress import Progress
 from hushrec.recipe import Recipe
+from hushrec.scope import Findings
 from hushrec.shards.crowd import Crowd
-from hushrec.shards.dealing import Firsts, deal, opened
+from hushrec.shards.dealing import Firsts, deal, firsts_of, opened
 from hushrec.shards.stores import MEMORY, Held, Store
 from hushrec.survey import Survey
 
@@ -43,17 +44,24 @@ class Holding:
         if store is MEMORY:
             return cls.of(recipe.read(data, people), recipe)
         recipe.check_people(people)
-        log, bad = opened(data, recipe.reading, one_person=False), BadRows(recipe.reading.skip_bad_rows)
+        log, bad = (
+            opened(data, recipe.reading, recipe.weighing.roles, one_person=False),
+            BadRows(recipe.reading.skip_bad_rows),
+        )
+        recipe.check_heading(log.heading)
         table = None if people is None else read_people(people, recipe.reading, log.heading.person_header)
-        shards = deal(log, recipe.reading, store, bad, partial(_shard, recipe, table))
-        survey, items, sizes = Survey(), recipe.catalogue, list[int]()
+        shards = deal(
+            log, recipe.reading, store, bad, partial(_shard, recipe, table), identities=recipe.scope.identities
+        )
+        survey, found, items, sizes = Survey(), Findings(), recipe.catalogue, list[int]()
         progress = Progress("Sorting by person: shard", len(shards))
         for told in store.fetch(attrgetter("told"), shards):
             bad.include(told.bad)
-            survey, sizes = survey.plus(told.survey), [*sizes, told.people]
+            survey, found, sizes = survey.plus(told.survey), found.plus(told.found), [*sizes, told.people]
             items = recipe.catalogue or (told.items if items is None else items.joined(told.items))
             progress()
         bad.report(log.heading.name, survey.rows)
+        recipe.scope.report(log.heading.name, found)
         check_rows(log.heading.name, survey.rows)
         if table is not None:
             table.check_named(sum(sizes))
@@ -68,6 +76,7 @@ class _Told(NamedTuple):
 
     bad: BadRows
     survey: Survey
+    found: Findings
     people: int
     items: Catalogue | None
 
@@ -84,11 +93,13 @@ def _histories(log: Log, recipe: Recipe) -> tuple[Catalogue, Histories]:
     return items, histories.of(np.diff(log.rows.starts) > 0) if recipe.is_randomised else histories
 
 
-def _shard(recipe: Recipe, people: People | None, log: Log, firsts: Firsts, bad: BadRows) -> _Shard:
-    log = log.sifted(recipe.scale, recipe.unrated, bad)
+def _shard(recipe: Recipe, people: People | None, log: Log, bad: BadRows) -> _Shard:
+    log, found = recipe.sifted(log, bad)
     log = log if people is None else log.with_traits(people)
     survey, (items, histories) = Survey.of(log, recipe), _histories(log, recipe)
-    return _Shard(histories, firsts, _Told(bad, survey, histories.people, None if recipe.catalogue else items))
+    return _Shard(
+        histories, firsts_of(log), _Told(bad, survey, found, histories.people, None if recipe.catalogue else items)
+    )
 
 
 def _among(items: Catalogue, shard: _Shard) -> Histories:

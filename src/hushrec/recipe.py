@@ -1,4 +1,4 @@
-"""The checked options of a training run, and the statement that follows from them."""
+"""The checked options of a training run."""
 
 import logging
 import math
@@ -6,26 +6,29 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from hushrec import defaults
+from hushrec import defaults, inheriting
 from hushrec.data.catalogue import Catalogue, read_catalogue
 from hushrec.data.heading import Heading
 from hushrec.data.log import Log, read_log
+from hushrec.data.origins import BadRows
 from hushrec.data.paths import Source
 from hushrec.data.people import read_people
-from hushrec.data.reading import USUAL, Reading
+from hushrec.data.reading import KEYWORDS, USUAL, Reading, ReadingOptions
+from hushrec.data.weighing import UNWEIGHTED, EventWeights, HalfLife, Weighing
 from hushrec.errors import InputError
 from hushrec.models.bloom import Bloom
 from hushrec.models.census import roughly
 from hushrec.models.deep import Deep
-from hushrec.models.model import Model, Traffic
-from hushrec.models.registry import model_named
-from hushrec.models.rounds import Plan
+from hushrec.models.memory import Memory
+from hushrec.models.model import Model
+from hushrec.models.registry import model_named, names_that
+from hushrec.models.rounds import Plan, Rounds, widened
 from hushrec.models.scorer import Arrays, Scorer
 from hushrec.models.shapes import MOST_BITS
 from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.accounting import Cost, check_delta
-from hushrec.privacy.statement import Statement
 from hushrec.privacy.terms import MOST_VALUES
+from hushrec.scope import EVERYTHING, Findings, Moment, Scope, ScopeOptions
 from hushrec.survey import Survey
 from hushrec.trust.federated.federation import Federation
 from hushrec.trust.local.setting import Local, effective_mu, people_needed
@@ -37,9 +40,31 @@ _LEAST_BITS, _ITEMS_A_BIT = 64, 5
 _notes = logging.getLogger("hushrec")
 
 
+class RecipeOptions(ReadingOptions, ScopeOptions, total=False):
+    """The keywords that `train` shares with the functions that try training."""
+
+    delta: float
+    items: Source
+    scale: tuple[float, float] | None
+    unrated: float | None
+    min_rating: float | None
+    bits: int | None
+    item_features: Source
+    event_weights: EventWeights
+    half_life: HalfLife
+    mergers: int | None
+    colluders: int | None
+    dropout: float | None
+
+
+def files_among(options: Mapping[str, Any], **others: Source) -> dict[str, Source]:
+    """A run's inputs, by their keywords."""
+    return others | {name: options.get(name) for name in ("items", "item_features", "identities")}
+
+
 @dataclass(frozen=True)
 class Recipe:
-    """`devices` is None where a curator holds the log."""
+    """`devices` is None where a curator holds the log. One that `keeps_catalogue` has that of the `earlier` model."""
 
     kind: type[Scorer]
     devices: Federation | Local | None
@@ -51,13 +76,18 @@ class Recipe:
     bits: int
     features: Features | None = None
     reading: Reading = USUAL
+    scope: Scope = EVERYTHING
+    weighing: Weighing = UNWEIGHTED
+    allow_seen: bool = False
+    earlier: Model | None = None
+    keeps_catalogue: bool = False
 
     @classmethod
     def checked(
         cls,
         *,
         epsilon: float,
-        model: str,
+        model: str = defaults.MODEL,
         devices: Federation | Local | None = None,
         delta: float = defaults.DELTA,
         items: Source = None,
@@ -67,6 +97,13 @@ class Recipe:
         bits: int | None = None,
         reading: Reading = USUAL,
         item_features: Source = None,
+        since: Moment = None,
+        until: Moment = None,
+        identities: Source = None,
+        event_weights: EventWeights = None,
+        half_life: HalfLife = None,
+        allow_seen: bool = False,
+        earlier: Model | None = None,
     ) -> Recipe:
         """Refuses all that can be refused without reading the log."""
         kind = model_named(model, has_scale=scale is not None)
@@ -74,8 +111,14 @@ class Recipe:
             raise InputError(f"{model} cannot run under --trust {devices.trust}: {kind.refusals[devices.trust]}")
         if issubclass(kind, Deep):
             kind.check_installed()
-        if item_features is not None and not kind.reads_attributes:
-            raise InputError("--item-features goes with --model hybrid.")
+        if item_features is not None and not kind.places:
+            raise InputError(f"--item-features goes with {names_that('places')}.")
+        if (weighing := Weighing.checked(event_weights, half_life)) and not kind.weighs:
+            raise InputError(f"--event-weights and --half-life go with {names_that('weighs')}.")
+        if weighing and devices is not None:
+            raise InputError("--event-weights and --half-life go with --trust central. Devices count each item alike.")
+        if keeps_catalogue := earlier is not None and items is None:
+            items = earlier and earlier.catalogue
         pure = kind.randomises or isinstance(devices, Local)
         cost = _cost(epsilon, delta, pure=pure, needs_slack=items is None or issubclass(kind, Deep))
         if devices is not None and items is None:
@@ -108,7 +151,9 @@ class Recipe:
             from hushrec.data.features import read_features  # other runs need not load sparse matrices
 
             catalogue = (features := read_features(item_features, catalogue, reading)).catalogue
-        recipe = cls(kind, devices, cost, catalogue, scale, unrated, min_rating, int(bits), features, reading)
+        declared = catalogue, scale, unrated, min_rating, int(bits), features, reading
+        scope = Scope.checked(reading, since, until, identities)
+        recipe = cls(kind, devices, cost, *declared, scope, weighing, bool(allow_seen), earlier, keeps_catalogue)
         if recipe.is_randomised and kind is not Bloom and len(catalogue or ()) > MOST_VALUES // 2:
             raise InputError(f"A report cannot cover more than {MOST_VALUES // 2:,} items. Use --model bloom.")
         return recipe
@@ -124,6 +169,8 @@ class Recipe:
         **options: Any,
     ) -> Recipe:
         """`checked`, with the parties that `--trust` and its options ask this machine to play."""
+        if "reading" not in options:
+            options["reading"] = Reading(**{name: options.pop(name) for name in KEYWORDS if name in options})
         return cls.checked(devices=_simulated(trust, mergers, colluders, dropout), **options)
 
     @property
@@ -151,16 +198,38 @@ class Recipe:
     def identity(self) -> list[object]:
         """Equal for recipes of the same central run."""
         ids, features = self.catalogue.ids.to_list() if self.catalogue else None, self.features and self.features.digest
-        return [self.kind.name, astuple(self.cost)[:2], ids, features, self.scale, self.unrated, self.min_rating]
+        scope = [astuple(self.scope.window), self.scope.identities is not None] if self.scope != EVERYTHING else []
+        return [
+            self.kind.name,
+            astuple(self.cost)[:2],
+            ids,
+            features,
+            self.scale,
+            self.unrated,
+            self.min_rating,
+            *scope,
+        ]
 
     def read(self, data: Source, people: Source = None) -> Log:
         """The log, with people's attributes. One on which the budget would be wasted is refused."""
         self.check_people(people)
-        log = read_log(data, self.reading).on_scale(self.scale, self.unrated, self.reading)
+        self.check_heading(log := read_log(data, self.reading, self.weighing.roles))
+        log, found = self.sifted(log, bad := BadRows(self.reading.skip_bad_rows))
+        bad.report(log.name, len(log))
+        self.scope.report(log.name, found)
         table = None if people is None else read_people(people, self.reading, log.person_header)
         log = log if table is None else log.with_people(table)
         Survey.of(log, self).check(log, self, table)
         return log
+
+    def sifted(self, log: Log, bad: BadRows) -> tuple[Log, Findings]:
+        """The rows that the run reads, with their weights. It may be a shard of the log."""
+        log, found = self.scope.of(log)
+        return log.sifted(self.scale, self.unrated, bad).weighed(self.weighing, bad), found
+
+    def check_heading(self, log: Heading) -> None:
+        self.scope.check_heading(log)
+        self.weighing.check_heading(log)
 
     def check_people(self, people: Source) -> None:
         if people is not None and not self.kind.reads_attributes:
@@ -181,10 +250,21 @@ class Recipe:
         mu = self.devices.effective_mu(mu) if isinstance(self.devices, Federation) else mu
         items = None if self.catalogue is None else len(self.catalogue)
         warnings = [] if self._crowding is None else [self._crowding]
-        features = None if self.features is None else self.features.values
-        return Plan(
-            mu, items, has_ratings, self.scale, self.min_rating, self.bits, features=features, warnings=warnings
+        plan = Plan(mu, items, has_ratings, self.scale, self.min_rating, self.bits, warnings=warnings)
+        plan.has_weights, plan.memory = (
+            bool(self.weighing),
+            Memory(start=self.scope.window.start, end=self.scope.window.end),
         )
+        if self.features is not None and (self.kind.reads_attributes or self.kind.predicts_ratings):
+            plan.features = self.features.values
+        if self.earlier is not None and self.catalogue is not None:
+            plan.earlier = inheriting.remembered(
+                self.earlier, self.catalogue, self.scope.window, self.weighing.half_life
+            )
+        return plan
+
+    def rounds(self, plan: Plan) -> Rounds[Arrays]:
+        return self.kind.rounds(plan) if plan.earlier is None else widened(self.kind.rounds(plan), plan.earlier)
 
     def plan_for_reports(self, has_ratings: bool, epsilon: float, people: int) -> Plan:
         return replace(self.plan(has_ratings), mu=effective_mu(epsilon, people), reports=people)
@@ -197,29 +277,6 @@ class Recipe:
                 f"The population is too small for this budget, so much of the model is noise. {self._need}. With"
                 " fewer, --trust federated learns far more, and needs no trusted server either.",
             )
-
-    def model(
-        self,
-        arrays: Arrays,
-        items: Catalogue,
-        plan: Plan,
-        shares: Mapping[str, float],
-        person_column: str,
-        traffic: Traffic | None = None,
-    ) -> Model:
-        """What the rounds made, with its statement."""
-        statement = Statement(
-            trust=self.trust,
-            epsilon=self.cost.epsilon,
-            delta=self.cost.delta,
-            person_column=person_column,
-            public=self._public(),
-            shares={purpose: round(share, 9) for purpose, share in shares.items()},
-            estimates=plan.estimates,
-            warnings=plan.warnings,
-            parties=None if self.devices is None else self.devices.parties(),
-        )
-        return Model(self.kind(arrays, len(items)), items, statement, self.scale, self.unrated, traffic=traffic)
 
     @property
     def _crowding(self) -> str | None:
@@ -238,25 +295,6 @@ class Recipe:
     def _need(self) -> str:
         model = f"{'local ' if self.devices else ''}{self.kind.name} over {len(self.catalogue or ()):,} items"
         return f"At epsilon {self.cost.epsilon:g}, {model} needs about {roughly(self.people_needed)} people"
-
-    def _public(self) -> list[str]:
-        public = [] if self.devices is None else ["who took part in each round"]
-        if self.devices is None or self.devices.simulated:
-            public.append("the log's layout and column names")
-        if self.catalogue is not None:
-            titles = "" if self.catalogue.titles is None else ", with their titles"
-            public.append(f"the list of {len(self.catalogue):,} items{titles}")
-        if self.features is not None:
-            public.append("the items' features")
-        if self.scale is not None:
-            public.append(f"the rating scale, {self.scale[0]:g} to {self.scale[1]:g}")
-        if self.unrated is not None:
-            public.append(f"that {self.unrated:g} means unrated")
-        if self.min_rating is not None:
-            public.append(f"that ratings from {self.min_rating:g} up are likes")
-        elif self.scale is not None and not self.kind.predicts_ratings:
-            public.append(f"that ratings above {sum(self.scale) / 2:g} are likes")
-        return public
 
 
 def _simulated(

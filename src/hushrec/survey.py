@@ -43,7 +43,8 @@ class Survey(NamedTuple):
             ratings = log.rows.ratings[rows]
             unrated = np.isnan(ratings) | (ratings == none)
             rated += int(np.count_nonzero(~unrated))
-            liked += int(np.count_nonzero(unrated | (ratings >= least)))
+            counts = True if log.rows.levels is None else log.rows.levels[rows] > -np.inf
+            liked += int(np.count_nonzero((unrated | (ratings >= least)) & counts))
             listed += 0 if is_listed is None else int(np.count_nonzero(is_listed.take(log.rows.items[rows])))
         traits = 0 if log.rows.traits is None else len(log.rows.traits.values)
         examples = (str(ids[0]) if len(ids) else "" for ids in (log.items.ids, log.users))
@@ -63,6 +64,8 @@ class Survey(NamedTuple):
         if kind.predicts_ratings and not self.rated:
             cure = "use --model topn" if kind.name == "mf" else "leave out --scale"
             raise InputError(f"{name} has no rating in any row. For clicks, {cure}.")
+        if recipe.weighing.event_weights is not None and not log.has_ratings and not self.liked:
+            raise InputError(f"Every event in {name} has a weight of 0 in --event-weights.")
         if not kind.predicts_ratings and not self.liked:
             raise InputError(
                 f"No rating in {name} reaches that of a like. Set it with --min-rating, or declare a rating that"

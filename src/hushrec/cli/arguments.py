@@ -13,6 +13,7 @@ from hushrec.cli.options import (
     add_ledger,
     add_length,
     add_output,
+    add_reading,
     add_scale,
     add_scoring,
     add_training,
@@ -41,6 +42,11 @@ def build_parser() -> ArgumentParser:
     train = command("train", "train a model that is safe to publish, and charge the ledger")
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the safetensors file to write")
     add_training(train)
+    train.add_argument(
+        "--from", dest="from_", metavar="MODEL", help="carry on from this model, whose options are then the defaults"
+    )
+    train.set_defaults(model=None, trust=None, delta=None)
+    add_allow_seen(train, "no; the model keeps this")
     add_scale(train)
     add_ledger(train)
     add_json(train)
@@ -51,7 +57,7 @@ def build_parser() -> ArgumentParser:
     recommend.add_argument("--only", metavar="FILE", help="keep to the items in this list")
     recommend.add_argument("--exclude", metavar="FILE", help="leave out the items in this list")
     recommend.add_argument("--explain", action="store_true", help="add the person's own items that led to each result")
-    add_allow_seen(recommend)
+    add_allow_seen(recommend, "as in training")
     add_output(recommend)
     add_scale(recommend)
 
@@ -64,6 +70,12 @@ def build_parser() -> ArgumentParser:
     similar.add_argument("item", metavar="ITEM", help="an item's id")
     add_length(similar, defaults.LIST_LENGTH)
     add_output(similar)
+
+    catalogue = command("catalogue", "add items to a model and retire others; spends no budget", takes_model=True)
+    catalogue.add_argument("--items", required=True, metavar="FILE", help="the public list of all items now on offer")
+    catalogue.add_argument("--item-features", metavar="FILE", help="public facts about them, to place the new ones")
+    catalogue.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write; it may be MODEL")
+    add_reading(catalogue, has_log=False)
 
     serve = command("serve", "answer apps over HTTP, with a page to try it; keeps no history", takes_model=True)
     add_address(serve, defaults.SERVICE_PORT)
@@ -79,12 +91,32 @@ def build_parser() -> ArgumentParser:
     budget.add_argument("--new", action="store_true", help="make the ledger; an existing one is never replaced")
     budget.add_argument("--cap", type=float, metavar="E", help="refuse runs that would take the total past this")
     budget.add_argument("--delta", type=float, metavar="D", help="the cap's delta, or that at which to state totals")
+    budget.add_argument(
+        "--period",
+        choices=(*defaults.PERIODS, "none"),
+        help="with --cap: it holds anew for each such period's rows, which is weaker than for a whole person",
+    )
+    budget.add_argument(
+        "--plan",
+        metavar="SCHEDULE",
+        help="divide the cap: over N runs, a year's weekly or monthly ones, or sizes as in 3,1,1",
+    )
+    budget.add_argument(
+        "--export",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="FILE",
+        help="list each run, its settings and its model's hash",
+    )
     add_json(budget)
 
     evaluate = command("evaluate", "measure what privacy costs on your data; not private, and not charged")
     add_training(evaluate)
     add_scoring(evaluate)
     add_length(evaluate, defaults.EVALUATED_LENGTH)
+    evaluate.add_argument("--export", metavar="FOLDER", help="write the split there, for another system to train on")
+    evaluate.add_argument("--baseline", metavar="FILE", help="score that system's lists or predictions too")
     evaluate.add_argument("--ledger", help=SUPPRESS)  # so that a `train` command can be reused as it is
     add_json(evaluate)
 

@@ -9,6 +9,7 @@ from typing import Any
 import hushrec
 from hushrec.cli.printing import check_output, emit, print_findings, print_json, print_table, print_text
 
+_ASKED_FOR = ("plan", "records")
 _FAILED_AUDIT = 3  # bad input is 1, and bad usage 2
 
 
@@ -31,7 +32,7 @@ def train(*, json: bool, **options: Any) -> None:
         traffic = asdict(model.traffic) if model.traffic else {}
         print_json(traffic | model.inspect() | {"output": options["output"], "budget": asdict(model.balance)})
     else:
-        made = f"{model.scorer.name}, {len(model.catalogue):,} items"
+        made = f"{model.scorer.name}, {model.offered.sum():,} items"
         print_text(f"Wrote {options['output']}: {made}. {model.traffic or ''}".rstrip() + f"\n\n{statement}")
 
 
@@ -50,6 +51,11 @@ def similar(*, model: str, output: str | None, item: str, n: int) -> None:
     emit([hushrec.load(model).similar(item, n)], output)
 
 
+def catalogue(**options: Any) -> None:
+    model = hushrec.catalogue(**options)
+    print_text(f"Wrote {options['output']}: {model.scorer.name}, {model.offered.sum():,} items. No budget was spent.")
+
+
 def serve(**options: Any) -> None:
     gc.set_threshold(10_000)  # the program's own is for short runs, and would let garbage pile up
     hushrec.serve(**options)
@@ -64,6 +70,8 @@ def inspect(*, model: str, json: bool) -> None:
         count = facts["neighbours_per_item"]
         each = f"{count} neighbours" if count else f"factors of rank {facts['rank']}"
         learnt = f", {facts['items_with_factors']:,} with {each}" if count or facts["rank"] else ""
+        learnt += f" ({facts['items_placed']:,} placed by their features)" * bool(facts["items_placed"])
+        learnt += f", and {len(facts['retired']):,} retired" * bool(facts["retired"])
         learnt = ", a generator for `hushrec synth`" if loaded.scorer.generates else learnt
         print_text(f"{model}: {facts['model']}, {len(facts['items']):,} items{learnt}.\n\n{loaded.privacy}")
 
@@ -71,7 +79,12 @@ def inspect(*, model: str, json: bool) -> None:
 def budget(*, json: bool, **options: Any) -> None:
     balance = hushrec.budget(**options)
     if json:
-        print_json(asdict(balance))
+        print_json(
+            {name: value for name, value in asdict(balance).items() if value is not None or name not in _ASKED_FOR}
+        )
+    elif options["export"] is True:
+        print_text(f"{balance.ledger}: {balance}", sys.stderr)
+        emit([balance.table()], None)
     else:
         print_text(f"{balance.ledger}: {balance}")
 
@@ -131,6 +144,7 @@ _ALL: list[Callable[..., None]] = [
     recommend,
     predict,
     similar,
+    catalogue,
     serve,
     inspect,
     budget,

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, _SubParsersAction
+from argparse import ArgumentParser, BooleanOptionalAction, _SubParsersAction
 
 from hushrec import defaults
 
@@ -32,14 +32,25 @@ def add_training(parser: ArgumentParser) -> None:
     add_people(parser)
     add_trust(parser)
     add_dropout(parser)
+    add_scope(parser, weights=True)
     add_reading(parser)
+
+
+def add_scope(parser: ArgumentParser, *, weights: bool = False) -> None:
+    add = parser.add_argument_group("which rows count, and for whom").add_argument
+    add("--since", metavar="TIME", help="only rows from this time on, as in 2026-03-01")
+    add("--until", metavar="TIME", help="only rows before this time")
+    add("--identities", metavar="FILE", help="has the columns id,person, to join one person's cookies and accounts")
+    if weights:
+        add("--event-weights", metavar="LIST", help="public weights for the event column, as in purchase=5,view=1")
+        add("--half-life", metavar="TIME", help="in which an event's weight halves: days, or as in 12h, 8w or 1y")
 
 
 def add_item_features(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--item-features",
         metavar="FILE",
-        help="hybrid: public categories, numbers and text; without --items, also the list of items",
+        help="public categories, numbers, text or embeddings, for rare items; without --items, the list too",
     )
 
 
@@ -98,8 +109,13 @@ def add_people(parser: ArgumentParser) -> None:
     parser.add_argument("--people", metavar="FILE", help="hybrid: people's attributes, as private as their histories")
 
 
-def add_allow_seen(parser: ArgumentParser) -> None:
-    parser.add_argument("--allow-seen", action="store_true", help="let lists hold items that the person has had")
+def add_allow_seen(parser: ArgumentParser, default: str | None = None) -> None:
+    """Where there is a `default` other than no, it can be turned off."""
+    meaning = "let lists hold items that the person has had"
+    if default is None:
+        parser.add_argument("--allow-seen", action="store_true", help=meaning)
+    else:
+        parser.add_argument("--allow-seen", action=BooleanOptionalAction, help=f"{meaning} (default: {default})")
 
 
 def add_scoring(parser: ArgumentParser) -> None:
@@ -118,7 +134,8 @@ def add_reading(parser: ArgumentParser, *, has_log: bool = True) -> None:
         add(
             "--columns",
             metavar="LIST",
-            help="the names, or positions from 1, of user,item,rating,timestamp; or those words in the file's order",
+            help="the names, or positions from 1, of user,item,rating,timestamp,event; or the first four of those"
+            " words in the file's order",
         )
         add(
             "--separator", metavar="S", help="tab, space, ::, |, ; or a comma, where a file with no header leaves doubt"

@@ -14,6 +14,7 @@ from hushrec.cli.options import (
     add_mergers,
     add_reading,
     add_recipe,
+    add_scope,
     add_scoring,
     add_trust,
 )
@@ -46,6 +47,7 @@ def add_compare(parser: ArgumentParser) -> None:
     add_item_features(parser)
     add_mergers(parser)
     add_dropout(parser)
+    add_scope(parser, weights=True)
     add_reading(parser)
     add("--ledger", metavar="FILE", help="only for the recommended command; nothing is charged")
     add_json(parser)
@@ -59,6 +61,7 @@ def add_risk(parser: ArgumentParser) -> None:
     add("--epsilon", type=float, metavar="E", help="one more budget at which to show what noise would drown")
     add_declarations(parser, "the public list of items that training would be given")
     add("--no-verdict", dest="verdict", action="store_false", help="do not try training")
+    add_scope(parser)
     add_reading(parser)
     add("-o", "--output", metavar="REPORT.html", help="also write a page with a chart")
     add_json(parser)
@@ -89,6 +92,7 @@ def add_synth(parser: ArgumentParser) -> None:
     add_declarations(parser, "the public list of items; without it only common items are written")
     add_trust(parser)
     add_dropout(parser)
+    add_scope(parser)
     add_reading(parser)
     add_ledger(parser)
     add_json(parser)

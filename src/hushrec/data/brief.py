@@ -32,6 +32,7 @@ class Brief(NamedTuple):
     items: list[int]
     ratings: NDArray[np.float32]
     times: NDArray[np.float64] | None
+    levels: NDArray[np.float64] | None = None
 
 
 class Plain(NamedTuple):
@@ -49,6 +50,7 @@ def block_of(people: Sequence[Brief], known: int, unrated: float | None, *, in_o
     if len(people) == 1 and not in_order and len(set(people[0].items)) == lengths[0]:  # there is nothing to merge
         order = (items := np.array(people[0].items, np.int32)).argsort()
         rows = Histories(np.array([0, len(items)], np.int64), items.take(order), people[0].ratings.take(order))
+        rows = rows if people[0].levels is None else rows._replace(levels=people[0].levels.take(order))
         return _within(known, rows if unrated is None else rows.renumbered(None, unrated))
     items = np.fromiter(chain.from_iterable(own.items for own in people), np.int32, sum(lengths))
     owners, distinct = np.arange(len(people), dtype=np.int32).repeat(lengths), known + max(lengths)
@@ -58,13 +60,16 @@ def block_of(people: Sequence[Brief], known: int, unrated: float | None, *, in_o
 
     ratings = np.concatenate([own.ratings for own in people])
     rows, sources = events.grouped(owners, len(people), items, distinct, ratings, times)
+    if any(own.levels is not None for own in people):
+        levels = [np.zeros(len(own.items)) if own.levels is None else own.levels for own in people]
+        rows = rows._replace(levels=np.concatenate(levels)[sources])
     trail = events.in_order(rows, sources, times(sources)) if in_order else None
     return _within(known, events.merged(rows, unrated, trail))
 
 
 def _within(known: int, block: Histories) -> Histories:
     np.minimum(block.items, known, out=block.items)
-    return block
+    return block.lowered()
 
 
 def plain_history(source: Source, catalogue: Catalogue) -> Plain | None:

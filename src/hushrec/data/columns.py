@@ -9,7 +9,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from hushrec.data.names import ID_KEYS, OTHER_HALF, ROLES, may_be_time, plain, usual_role
+from hushrec.data.names import (
+    ALL_ROLES,
+    EVENT,
+    ID_KEYS,
+    OTHER_HALF,
+    ROLES,
+    may_be_event,
+    may_be_time,
+    plain,
+    usual_role,
+)
 from hushrec.data.reading import Columns
 from hushrec.data.tables import Positions, Row, Sought, Table
 from hushrec.data.values import GAPS
@@ -34,16 +44,16 @@ class Layout(NamedTuple):
 
     def names(self, table: Table) -> dict[str, str]:
         """What each role's column is called, in the table's order. These are published too."""
-        roles = sorted(self.positions.keys() - {OTHER_HALF}, key=self.positions.__getitem__)
+        roles = sorted(self.positions.keys() - {OTHER_HALF, EVENT}, key=self.positions.__getitem__)
         return {role: role if self.by_position else table.names[self.positions[role]] for role in roles}
 
 
 def entries_of(columns: Columns) -> tuple[list[str], bool]:
     """`columns` as --columns has it, and whether its entries say what each of the file's columns is."""
     if isinstance(columns, Mapping):
-        if not set(columns) <= set(ROLES):
-            raise InputError(f"`columns` as a dict leads from {', '.join(ROLES)} to the table's own names.")
-        return [str(columns.get(role, "")) for role in ROLES], False
+        if not set(columns) <= set(ALL_ROLES):
+            raise InputError(f"`columns` as a dict leads from {', '.join(ALL_ROLES)} to the table's own names.")
+        return [str(columns.get(role, "")) for role in (ALL_ROLES if EVENT in columns else ROLES)], False
     entries = [str(entry).strip() for entry in (columns.split(",") if isinstance(columns, str) else columns or ())]
     return entries, all(entry in (*ROLES, *_SKIP) for entry in entries)
 
@@ -76,10 +86,14 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
     alone = f"\n{_ONE_PERSONS_CURE}" if one_person else ""
     if columns is None:
         layout = _by_usual_names(table, roles, alone)
-        one_person = one_person and all(usual_role(n) or may_be_time(n) or plain(n) == "title" for n in table.names)
+        one_person = one_person and all(map(_is_of_one_person, table.names))
     else:
         entries, are_roles = entries_of(columns)
         layout = _by_roles(table, entries, roles) if are_roles else _by_entries(table, entries, roles)
+    if EVENT in roles and EVENT not in layout.positions and layout.header and not layout.by_position:
+        free = [p for p, name in enumerate(table.names) if may_be_event(name) and p not in layout.positions.values()]
+        free = [p for p in free if plain(table.names[p]) not in ("type", "kind")] or free
+        layout.positions.update({EVENT: free[0]} if len(free) == 1 else {})
     for role in ID_KEYS[one_person:]:
         if role not in layout.positions:
             raise InputError(f"{table.name} has no {role} column. {_cure(table)}{alone}")
@@ -94,6 +108,11 @@ def find_layout(table: Table, columns: Columns, roles: Sequence[str] = ROLES, *,
             f"{table.name}, {table.first} looks like a header. If it is, give its names: {own}. If not, add one."
         )
     return layout
+
+
+def _is_of_one_person(name: str) -> bool:
+    """Any other column could be that of people."""
+    return bool(usual_role(name)) or may_be_time(name) or may_be_event(name) or plain(name) == "title"
 
 
 def bare_list(table: Table) -> Layout:
@@ -150,10 +169,10 @@ def _by_roles(table: Table, entries: Sequence[str], roles: Sequence[str]) -> Lay
 
 
 def _by_entries(table: Table, entries: Sequence[str], roles: Sequence[str]) -> Layout:
-    """`entries` are the header's names, or positions from 1, for the user, item, rating and timestamp in that order."""
-    if len(entries) > len(ROLES):
-        raise InputError(f"--columns takes at most four names or positions, for {', '.join(ROLES)}.")
-    given = {role: entry for role, entry in zip(ROLES, entries, strict=False) if role in roles and entry not in _SKIP}
+    """`entries` are the header's names, or positions from 1, for each of the roles in order."""
+    if len(entries) > len(ALL_ROLES):
+        raise InputError(f"--columns takes at most five names or positions, for {', '.join(ALL_ROLES)}.")
+    given = {role: own for role, own in zip(ALL_ROLES, entries, strict=False) if role in roles and own not in _SKIP}
     are_numbers = all(entry.isdecimal() for entry in given.values())
     # Unnamed columns of pandas are called 0, 1, 2. In a file that line could as well be somebody's row.
     is_numbered = table.names == [str(number) for number in range(len(table.names))]

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from hushrec.data.catalogue import Catalogue, catalogue_of, open_items
+from hushrec.data.description import Description
 from hushrec.data.names import ROW_NUMBERS, plain
 from hushrec.data.origins import Origin
 from hushrec.data.paths import Source
 from hushrec.data.reading import USUAL, Reading
 from hushrec.data.rows import read_rows
+from hushrec.data.runs import Runs
 from hushrec.data.tables import Table
 from hushrec.data.tokens import parts_of
 from hushrec.errors import InputError
@@ -29,12 +32,26 @@ _notes = logging.getLogger("hushrec")
 
 @dataclass(frozen=True, repr=False)
 class Features:
-    """A row of `values` for each item of the `catalogue`, with a mean squared length of 1, and a hash of the source."""
+    """A row of `numbers` and of `tokens` for each item of the `catalogue`, and a hash of the source."""
 
     catalogue: Catalogue
-    values: NDArray[np.float32]
+    numbers: NDArray[np.float32]
+    tokens: sparse.csr_array
     digest: str
     lists_items: bool
+
+    @cached_property
+    def values(self) -> NDArray[np.float32]:
+        """A few numbers for each item, with a mean squared length of 1."""
+        commonest = np.argsort(-self.tokens.power(2).sum(axis=0), kind="stable")[:_MOST_TOKENS]
+        return _leading_axes(self.numbers, self.tokens[:, commonest])
+
+    def description(self) -> Description:
+        """With every token, and with long embeddings cut to their leading axes."""
+        numbers, tokens = self.numbers, self.tokens.tocsr()
+        if numbers.shape[1] > _WIDTH:
+            numbers = numbers @ np.linalg.eigh(numbers.T @ numbers)[1][:, -_WIDTH:]
+        return Description(numbers, Runs(tokens.indptr.astype(np.int64), tokens.indices.astype(np.int32)), tokens.data)
 
 
 def read_features(source: Source, catalogue: Catalogue | None, reading: Reading = USUAL) -> Features:
@@ -71,8 +88,7 @@ def read_features(source: Source, catalogue: Catalogue | None, reading: Reading 
     if numbers.shape[1] > MOST_NUMBERS:
         raise InputError(f"{table.name} has more than {MOST_NUMBERS:,} numbers for each item. Give fewer.")
     tokens = sparse.hstack([sparse.csr_array((len(items), 0)), *filter(sparse.issparse, blocks)], "csc", np.float32)
-    tokens = to_items @ tokens[:, np.argsort(-tokens.power(2).sum(axis=0), kind="stable")[:_MOST_TOKENS]]
-    return Features(catalogue, _leading_axes(to_items @ numbers, tokens), digest, lists_items)
+    return Features(catalogue, to_items @ numbers, to_items @ tokens, digest, lists_items)
 
 
 def _digest(table: Table, columns: list[pl.Series], *, header: bool) -> str:

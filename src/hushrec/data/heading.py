@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hushrec.data.columns import Layout, find_layout, sought_in_log
-from hushrec.data.names import ID_KEYS, ROLES, usual_role
+from hushrec.data.names import EVENT, ID_KEYS, ROLES, may_be_event, usual_role
 from hushrec.data.opening import open_table
 from hushrec.data.paths import Source, is_path
 from hushrec.data.reading import Reading
@@ -23,6 +23,7 @@ class Heading:
     name: str
     has_ratings: bool
     has_times: bool
+    has_events: bool
     person_column: str | None
     person_header: str | None
     unread_columns: list[str]
@@ -63,7 +64,12 @@ def open_log(
         _notes.info("%s%s: %s.", table.name, start, taken)
     unknown = [name for p, name in enumerate(table.names) if not (p in positions.values() or name == "title")]
     unknown = [name for name in unknown if name][:12] if reading.columns is None and layout.header else []
-    if "rating" in roles and "rating" not in positions and unknown:
+    if "rating" in roles and "rating" not in positions and (kinds := list(filter(may_be_event, unknown))):
+        _notes.warning(
+            "Each row of %s is a like, whatever its %r. A model that is trained with --event-weights tells them apart.",
+            *(table.name, kinds[0]),
+        )
+    elif "rating" in roles and "rating" not in positions and unknown:
         _notes.warning(
             "%s has no rating column, so each row is a like. If one of %s is, name it with --columns.",
             table.name,
@@ -73,6 +79,7 @@ def open_log(
         name=table.name,
         has_ratings="rating" in positions,
         has_times="timestamp" in positions,
+        has_events=EVENT in positions,
         person_column=layout.label(table, "user") if "user" in positions else None,
         person_header=table.names[positions["user"]] if "user" in positions and layout.header else None,
         unread_columns=unknown,

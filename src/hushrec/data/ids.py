@@ -19,6 +19,10 @@ _EXPONENT = r"\d(\.\d+)?[eE]\+\d{1,3}"
 _MOST_IN_EXPONENT = 10**11  # from here a spreadsheet shows a number with an exponent, and saves it so, rounded
 _MAY_CHANGE = rf"^[\s\x1c-\x1f\x{{feff}}]|[\s\x1c-\x1f]$|\.0$|^{_EXPONENT}$"
 _NO_IDS = ["", "\\N"]
+_PLACEHOLDER = (
+    r"(?i)^([<(\[#]?(null|none|nil|nan|n/?a|unknown|undefined|missing|empty|not[ _-]?set|anon|anonymous|guest)[>)\]]?"
+    r"|-1|[-?_.*]+|0{8}(-?0{4}){3}-?0{12})$"
+)
 _EXACT_BITS = {"Float64": 53, "Float32": 24, "Float16": 11}
 _FEW_ROWS = 2**17
 _LEAST_IN_SHARE = 2**21
@@ -33,7 +37,7 @@ class Coded(NamedTuple):
 
     def where(self, keep: NDArray[np.bool_]) -> Coded:
         """Nothing is left of an id whose rows all go."""
-        used, codes = _coded(pl.Series(self.codes[keep]))
+        used, codes = numbered(pl.Series(self.codes[keep]))
         return Coded(self.ids.gather(used), codes)
 
 
@@ -90,6 +94,20 @@ def id_cells(column: pl.Series, origin: Origin, role: str, *, has_commas: bool) 
     return cells, faults
 
 
+def id_faults(ids: pl.Series, role: str) -> list[Fault]:
+    """Of clean text: that it is missing, and that it is rounded."""
+    rounded = f"the {role} id {{}} is a number that has lost its last digits; export the column as text"
+    return [
+        Fault(ids.is_in(_NO_IDS), ids, f"the {role} id is missing"),
+        Fault(ids.str.contains(f"^{_EXPONENT}$"), ids, rounded),
+    ]
+
+
+def is_placeholder(ids: pl.Series) -> pl.Series:
+    """Whether each clean id is what a system writes for somebody whom it does not know."""
+    return ids.str.contains(_PLACEHOLDER) if ids.dtype == pl.String else ids.cast(pl.String) == "-1"
+
+
 class Coder:
     """Numbers the ids of a column that comes in batches, holding only some millions of its cells at a time."""
 
@@ -107,9 +125,9 @@ class Coder:
         """Each thread numbers a share by itself. Then their ids are numbered, after those that are known."""
         cells = joined(self._waiting)
         size = max(-(-len(cells) // thread_count()), _LEAST_IN_SHARE)
-        shares = list(in_order(_coded, (cells.slice(start, size) for start in range(0, len(cells) or 1, size))))
+        shares = list(in_order(numbered, (cells.slice(start, size) for start in range(0, len(cells) or 1, size))))
         if self._known or len(shares) > 1:
-            ids, numbers = _coded(joined([*self._known, *(share.ids for share in shares)]))
+            ids, numbers = numbered(joined([*self._known, *(share.ids for share in shares)]))
             starts = accumulate((len(share.ids) for share in shares), initial=sum(map(len, self._known)))
             self._codes += in_order(
                 lambda pair: renumber(pair[1].codes, numbers[pair[0] :]), zip(starts, shares, strict=False)
@@ -126,18 +144,13 @@ class Coder:
         if ids.dtype != pl.String:
             return Coded(ids.cast(pl.String) if self._as_text else ids, codes), []
         if (cleaned := clean_ids(ids)) is not ids:
-            ids, numbers = _coded(cleaned)
+            ids, numbers = numbered(cleaned)
             codes = renumber(codes, numbers)
-        rounded = f"the {self._role} id {{}} is a number that has lost its last digits; export the column as text"
-        problems = {
-            f"the {self._role} id is missing": ids.is_in(_NO_IDS),
-            rounded: ids.str.contains(f"^{_EXPONENT}$"),
-        }
-        faults = [Fault(bad.gather(codes), ids.gather(codes), text) for text, bad in problems.items() if bad.any()]
-        return Coded(ids, codes), faults
+        faults = [fault for fault in id_faults(ids, self._role) if fault.bad.any()]
+        return Coded(ids, codes), [Fault(f.bad.gather(codes), ids.gather(codes), f.problem) for f in faults]
 
 
-def _coded(cells: pl.Series) -> Coded:
+def numbered(cells: pl.Series) -> Coded:
     # Arrow is several times faster than Polars, which makes up for its import only on a long column.
     if len(cells) < _FEW_ROWS or cells.dtype in (pl.Int128, pl.UInt128):
         ids = cells.unique(maintain_order=True)

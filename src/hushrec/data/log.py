@@ -14,14 +14,17 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.data.formats.frames import listed
 from hushrec.data.heading import Heading, open_log
 from hushrec.data.histories import Histories
-from hushrec.data.ids import renumber
-from hushrec.data.names import ROLES
+from hushrec.data.identities import Identities
+from hushrec.data.ids import numbered, renumber
+from hushrec.data.names import ALL_ROLES, EVENT, ROLES
 from hushrec.data.origins import BadRows, Origin
 from hushrec.data.paths import Source
 from hushrec.data.people import People
 from hushrec.data.reading import USUAL, Reading, ReadingOptions
 from hushrec.data.rows import Rows, read_rows
 from hushrec.data.times import RawTimes
+from hushrec.data.values import as_text
+from hushrec.data.weighing import Weighing
 from hushrec.errors import InputError
 
 LONE_PERSON = "you"
@@ -32,7 +35,7 @@ class Log(Heading):
     """Raw data, which is not private. Rows are sorted by person, then by item id; repeated ratings by time.
 
     `users` are in order of appearance and keep their type. `rows` may repeat an item, and its items are
-    positions in `items`. `source_rows` leads from each row back to `origin` and `raw_times`.
+    positions in `items`. `source_rows` leads from each row back to `origin`, `raw_times` and `raw_events`.
     """
 
     users: pl.Series
@@ -42,6 +45,7 @@ class Log(Heading):
     origin: Origin
     source_rows: NDArray[np.int32]
     raw_times: RawTimes | None
+    raw_events: pl.Series | None
 
     def __len__(self) -> int:
         return len(self.rows.items)
@@ -93,6 +97,42 @@ class Log(Heading):
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])
 
+    def only(self, keep: NDArray[np.bool_]) -> Log:
+        """As if the source had no other rows: nothing is left of a person or an item that has none of these."""
+        if keep.all():
+            return self
+        log = self.where(keep)
+        present, used = np.diff(log.rows.starts) > 0, np.bincount(log.rows.items, minlength=len(log.items)) > 0
+        rows = log.rows.of(present)
+        rows = rows._replace(items=(np.cumsum(used, dtype=np.int32) - 1)[rows.items])
+        return replace(log, users=log.users.filter(present), items=log.items.take(np.flatnonzero(used)), rows=rows)
+
+    def joined(self, identities: Identities) -> tuple[Log, int]:
+        """With one history for each person, whatever their ids. Also how many of the ids were listed."""
+        persons, listed = identities.persons_of(self.users)
+        users, numbers = numbered(persons)
+        order = np.argsort(self.source_rows)
+        owners, sources, times = numbers[self.rows.owners()[order]], self.source_rows[order], self.raw_times
+        of_repeats = None if times is None or not self.has_ratings else lambda rows: times.seconds(sources[rows])
+        cells = self.rows.items[order], len(self.items), self.rows.ratings[order]
+        rows, places = events.grouped(owners, len(users), *cells, of_repeats)
+        return replace(self, users=users, rows=rows, source_rows=sources[places]), listed
+
+    def weighed(self, weighing: Weighing, bad: BadRows) -> Log:
+        """With a level for each row, by whichever of events and times it has. An event of no known kind is bad."""
+        levels, kinds = None, self.raw_events
+        if weighing.event_weights is not None and kinds is not None:
+            levels = weighing.of_events(as_text(kinds, self.origin, "events"))[self.source_rows]
+        if weighing.half_life is not None and (times := self.times()) is not None:
+            levels = weighing.of_times(times) + (0 if levels is None else levels)
+        log = replace(self, rows=self.rows._replace(levels=levels))
+        if levels is None or kinds is None or not (is_unknown := np.isnan(levels)).any():
+            return log
+        first = int(self.source_rows[is_unknown].min())
+        cure = "Train with a weight for it in --event-weights, which may be 0"
+        bad.add(f"{self.origin.at(first)}: {weighing.unknown(kinds[first])}", int(is_unknown.sum()), cure)
+        return log.where(~is_unknown)
+
     def with_people(self, people: People) -> Log:
         """With their attributes. A log of nobody becomes one of all these people, with no rows."""
         if not len(self.users) and people.users is not None and len(people.users):
@@ -132,13 +172,13 @@ class Log(Heading):
 
 def read(data: Source, **reading: Unpack[ReadingOptions]) -> Log:
     """Read a log from a file, parts of one, standard input (`-`), or a pandas, Polars or Arrow table."""
-    return read_log(data, Reading(**reading))
+    return read_log(data, Reading(**reading), ALL_ROLES)
 
 
-def read_log(data: Source, reading: Reading, *, is_second: bool = False) -> Log:
+def read_log(data: Source, reading: Reading, roles: Sequence[str] = ROLES, *, is_second: bool = False) -> Log:
     if isinstance(data, Log):
         return _as_read(data, reading.without_columns() if is_second else reading)
-    log = _read(data, reading, ROLES, one_person=False, is_second=is_second)
+    log = _read(data, reading, roles, one_person=False, is_second=is_second)
     check_rows(log.name, len(log))
     return log
 
@@ -192,4 +232,5 @@ def log_of(heading: Heading, unsorted: Rows, reading: Reading) -> Log:
         origin=origin,
         source_rows=order,
         raw_times=times,
+        raw_events=cells.get(EVENT),
     )

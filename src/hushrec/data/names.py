@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 
 ROLES = ("user", "item", "rating", "timestamp")
+EVENT = "event"  # its kind, such as a view or a purchase. It is read only where it may be weighed
+ALL_ROLES = (*ROLES, EVENT)
 ID_KEYS = ROLES[:2]
 OTHER_HALF = "the rest of the time"  # where the date and the time of day have a column each
 TITLE_NAMES = ("title", "movietitle", "booktitle", "name", "productname", "itemname")
@@ -36,6 +38,10 @@ def is_surely_id(name: str) -> bool:
     return bool(
         re.fullmatch("id|user|item|isbn|asin|sku", plain(name)) or (usual_role(name) and plain(name).endswith("id"))
     )
+
+
+def may_be_event(name: str) -> bool:
+    return bool(re.fullmatch("(event|action|behaviou?r|interaction|activity)(type|name|kind)?|type|kind", plain(name)))
 
 
 def may_be_time(name: str) -> bool:

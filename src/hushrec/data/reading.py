@@ -68,6 +68,10 @@ class Reading:
         """The declared separator as it stands in a file."""
         return self.separator and SEPARATORS.get(self.separator, self.separator)
 
+    def has_commas(self, separator: str | None) -> bool:
+        """Whether a file with that separator presumably has them for decimal marks."""
+        return self.decimal == "," or (separator == ";" and self.decimal is None)
+
     def without_columns(self) -> Reading:
         return self if self.columns is None else replace(self, columns=None)
 

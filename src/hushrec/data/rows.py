@@ -87,7 +87,7 @@ def _cleaned(table: Table, header: dict[str, str] | None, reading: Reading, pars
     batch = parse(bad := BadRows(reading.skip_bad_rows))
     batch = batch.where(_in_use(batch.cells, header))
     cells, origin, faults = dict(batch.cells), Origin(batch.stretch.name, [batch.stretch]), list[Fault]()
-    has_commas = reading.decimal == "," or (table.separator == ";" and reading.decimal is None)
+    has_commas = reading.has_commas(table.separator)
     for key in (key for key in ID_KEYS if key in cells):
         cells[key], own = id_cells(cells[key], origin, key, has_commas=has_commas)
         faults += own

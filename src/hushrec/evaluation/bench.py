@@ -11,6 +11,7 @@ from hushrec import defaults
 from hushrec.data.histories import Histories
 from hushrec.data.log import Log
 from hushrec.errors import InputError
+from hushrec.evaluation.baseline import Answers
 from hushrec.evaluation.metrics import ranking_metrics, rating_metrics
 from hushrec.evaluation.splits import Split
 from hushrec.fitting import fit
@@ -22,6 +23,7 @@ from hushrec.recipe import Recipe
 
 LEAST_SCORED = 20  # people, to measure a model or a group by
 NEAR_POPULARITY = 0.9  # of its recall
+HEAD_ROWS = 2 / 3  # the tail is the items outside the most popular that have this share of the rows
 BASELINES = {"popularity": "the most popular items", "own_mean": "each person's own mean"}
 
 
@@ -55,8 +57,9 @@ class Bench(ABC):
         self.owners, self.items = wanted.owners(), wanted.items
 
     @staticmethod
-    def suiting(recipe: Recipe, parts: Split, n: int, *, allow_seen: bool = False) -> Bench:
-        return _Ratings(recipe, parts) if recipe.kind.predicts_ratings else _Lists(recipe, parts, n, allow_seen)
+    def suiting(recipe: Recipe, parts: Split, n: int, *, allow_seen: bool = False, tail: bool = False) -> Bench:
+        """Lists may be scored on the `tail` too."""
+        return _Ratings(recipe, parts) if recipe.kind.predicts_ratings else _Lists(recipe, parts, n, allow_seen, tail)
 
     def figure_of(self, merit: float) -> float:
         """The main figure, from a mean of merits."""
@@ -64,6 +67,9 @@ class Bench(ABC):
 
     @abstractmethod
     def score(self, model: Model) -> Result: ...
+
+    @abstractmethod
+    def score_answers(self, answers: Answers) -> Result: ...
 
     @abstractmethod
     def baselines(self) -> dict[str, Result]: ...
@@ -79,7 +85,7 @@ class _Lists(Bench):
 
     plain, figure = "popularity", "recall"
 
-    def __init__(self, recipe: Recipe, parts: Split, n: int, allow_seen: bool) -> None:
+    def __init__(self, recipe: Recipe, parts: Split, n: int, allow_seen: bool, tail: bool) -> None:
         self._recipe, self._n, self._allow_seen, self._items = recipe, n, allow_seen, parts.test.items
         train, seen, hidden = (part.histories(self._items, recipe.unrated) for part in parts)
         hidden_pairs, seen_pairs = (block.owners() * len(self._items) + block.items for block in (hidden, seen))
@@ -88,16 +94,46 @@ class _Lists(Bench):
         super().__init__(parts, train, wanted)
         self._wanted = wanted.of(self.scored)
         self.weights = 1 / np.diff(wanted.starts)[self.owners]
+        self._seen, self._in_tail = seen, np.append(_in_tail(train, len(self._items)) & tail, False)
+        self._wanted_of_tail = self._wanted.where(self._in_tail[self._wanted.items])
 
     def score(self, model: Model) -> Result:
-        histories, ranker = model.histories(self.parts.history).of(self.scored), ranking.Ranker(model.scorer)
+        histories = model.histories(self.parts.history).of(self.scored)
         in_log = np.append(self._items.positions(model.catalogue.ids), -1)
-        lists = in_log[np.vstack(list(ranker.rank(histories, self._n, lambda r: r.items, allow_seen=self._allow_seen)))]
+
+        def lists(allowed: NDArray[np.bool_] | None) -> NDArray[np.integer]:
+            ranker = ranking.Ranker(model.scorer, allowed)
+            found = ranker.rank(histories, self._n, lambda ranked: ranked.items, allow_seen=self._allow_seen)
+            return in_log[np.vstack(list(found))]
+
+        result = self._of(lists(None))
+        if len(self._wanted_of_tail.items):
+            result.figures["tail_only_recall"] = self._tail_recall(lists(self._in_tail[in_log[:-1]]))
+        return result
+
+    def score_answers(self, answers: Answers) -> Result:
+        return self._of(answers.lists(self.scored, self._n, None if self._allow_seen else self._seen, len(self._items)))
+
+    def _tail_recall(self, lists: NDArray[np.integer]) -> float:
+        wants = np.diff(self._wanted_of_tail.starts) > 0
+        return ranking_metrics(lists[wants], self._wanted_of_tail.of(wants), len(self._items))[0]["recall"]
+
+    def _of(self, lists: NDArray[np.integer]) -> Result:
         figures, credits = ranking_metrics(lists, self._wanted, len(self._items))
+        if len(self._wanted_of_tail.items):
+            figures["tail_recall"] = self._tail_recall(lists)
         return Result(figures, np.add.reduceat(credits, self._wanted.starts[:-1]), credits / self.weights)
 
     def baselines(self) -> dict[str, Result]:
-        return {"popularity": self.score(fit(replace(self._recipe.without_privacy(), kind=Popular), self.parts.train))}
+        recipe = replace(self._recipe.without_privacy(), kind=Popular, features=None)
+        return {"popularity": self.score(fit(recipe, self.parts.train))}
+
+
+def _in_tail(train: Histories, items: int) -> NDArray[np.bool_]:
+    counts, in_tail = np.bincount(train.items, minlength=items), np.ones(items, np.bool_)
+    order = np.argsort(-counts, kind="stable")
+    in_tail[order[: np.searchsorted(np.cumsum(counts[order]), HEAD_ROWS * counts.sum()) + 1]] = False
+    return in_tail
 
 
 class _Ratings(Bench):
@@ -116,6 +152,9 @@ class _Ratings(Bench):
         histories = model.histories(self.parts.history)
         positions = model.catalogue.positions_or_end(self._items.ids)[self._hidden.items]
         return self._of(model.on_scale(ranking.pair_scores(model.scorer, histories, self._hidden.owners(), positions)))
+
+    def score_answers(self, answers: Answers) -> Result:
+        return self._of(answers.predictions(self._hidden, len(self._items)))
 
     def baselines(self) -> dict[str, Result]:
         train, seen, hidden = self._train, self._seen, self._hidden

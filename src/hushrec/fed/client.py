@@ -23,9 +23,10 @@ from hushrec.fed.outbox import Outbox, Report
 from hushrec.fed.purse import Purse
 from hushrec.fed.reporting import Answers, Reporter, on_scale, wait_until
 from hushrec.fed.wire import Finished, News, Nothing, Run, poll_digest
-from hushrec.models.model import Model, load
+from hushrec.models.loading import load
+from hushrec.models.model import Model
 from hushrec.options import check_seconds
-from hushrec.privacy.ledger import Balance
+from hushrec.privacy.balance import Balance
 from hushrec.state import claim
 from hushrec.trust.federated import device
 from hushrec.trust.federated.messages import Call, Duty

@@ -22,7 +22,7 @@ from hushrec.fed.client import Client
 from hushrec.fed.roster import fed_tokens
 from hushrec.fed.wire import read_card
 from hushrec.options import check_whole
-from hushrec.privacy.ledger import Balance
+from hushrec.privacy.balance import Balance
 from hushrec.threads import in_background
 
 _ITEMS, _EPSILON = 40, 20  # a loose budget, since so few people could not afford a strict one

@@ -7,8 +7,9 @@ from hushrec.defaults import DELTA
 from hushrec.fed.outbox import Outbox, Report
 from hushrec.fed.wire import Run
 from hushrec.privacy.accounting import EPSILON_RANGE, Cost
+from hushrec.privacy.balance import Balance
 from hushrec.privacy.cap import Cap
-from hushrec.privacy.ledger import Balance, Ledger
+from hushrec.privacy.ledger import Ledger
 from hushrec.privacy.terms import Terms
 from hushrec.trust.local.questions import Question
 

@@ -26,11 +26,14 @@ from hushrec.fed.routes import Collector, routes
 from hushrec.fed.tallies import Tallies
 from hushrec.fed.wire import MOST_DEVICES, Run, read_card
 from hushrec.models.census import planned_for
-from hushrec.models.model import Model, load
+from hushrec.models.loading import load
+from hushrec.models.model import Model
 from hushrec.options import check_seconds, check_whole
 from hushrec.privacy.budget import Budget
 from hushrec.privacy.ledger import Ledger
+from hushrec.publishing import published
 from hushrec.recipe import Recipe
+from hushrec.recording import details_of, name_model
 from hushrec.state import claim
 from hushrec.threads import workers
 from hushrec.trust.federated.course import Course
@@ -108,7 +111,8 @@ def fed_server(
         described = _described(recipe, journal, tallies, run)
         saved = folder / f"{described.id.hex()[:16]}.safetensors"
         accounts.check(recipe.cost, receipt=described.id)
-        charge = partial(accounts.charge, recipe.cost, model, recipe.trust, receipt=described.id)
+        details = details_of(recipe, {"items": items, "output": output}, described.id)
+        charge = partial(accounts.charge, recipe.cost, model, recipe.trust, details, receipt=described.id)
         collector: Collector
         train: Callable[[], Awaitable[Model]]
         if isinstance(devices, Local):
@@ -133,6 +137,7 @@ def fed_server(
                 (await train()).save(saved)
             trained = replace(load(saved), balance=accounts.balance())
             trained.save(output)
+            name_model(accounts, described.id, trained)
             board.finish()
             _notes.info("Wrote %s. Devices can now fetch it.\n\n%s", output, trained.privacy.text(trained.balance))
             await asyncio.sleep(linger)
@@ -190,7 +195,7 @@ async def _federate(recipe: Recipe, federation: Federation, conductor: Conductor
         arrays = await conductor.conduct(course)
     if course.lost:
         plan.warnings.append(f"Rounds lost, and asked again within the budget: {course.lost} of {course.calls}.")
-    return recipe.model(arrays, recipe.catalogue, plan, budget.shares, _PERSON)
+    return published(recipe, arrays, recipe.catalogue, plan, budget.shares, _PERSON)
 
 
 async def _poll(recipe: Recipe, pollster: Pollster, people: int) -> Model:
@@ -199,4 +204,4 @@ async def _poll(recipe: Recipe, pollster: Pollster, people: int) -> Model:
     with workers(1):
         arrays = await pollster.conduct(course.steps(recipe.kind.rounds(plan)))
     recipe.note_turnout(plan, course.reports)
-    return recipe.model(arrays, recipe.catalogue, plan, course.shares, _PERSON)
+    return published(recipe, arrays, recipe.catalogue, plan, course.shares, _PERSON)

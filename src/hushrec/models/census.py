@@ -38,16 +38,26 @@ class Choice(NamedTuple):
 
 def count_people(plan: Plan) -> Rounds[float]:
     if plan.reports is not None:
-        return max(plan.reports, 1)
+        return _everyone(plan, max(plan.reports, 1), 0.0)
     sums = {"people": Sum(1, 1, plan.spend(0.005), "counting people")}
-    people = max((yield Round(presence.__name__, {}, sums))["people"].values.item(), 1.0)
-    plan.estimates.append(f"about {roughly(people)} people")
-    if people * plan.mu < LEAST_SIGNAL:
+    count, sigma = (yield Round(presence.__name__, {}, sums))["people"]
+    plan.estimates.append(f"{'the weight of ' * plan.has_weights}about {roughly(max(count.item(), 1.0))} people")
+    people = _everyone(plan, max(count.item(), 1.0), sigma)
+    if people * plan.whole_mu < LEAST_SIGNAL:
         plan.warnings.append(
             f"The population is too small for this budget, so the model is mostly noise. A noisy count gives about"
-            f" {roughly(people)} people, and this epsilon needs at least {roughly(LEAST_SIGNAL / plan.mu)}."
+            f" {roughly(people)} people, and this epsilon needs at least {roughly(LEAST_SIGNAL / plan.whole_mu)}."
             " Use more people's data or a larger epsilon."
         )
+    return people
+
+
+def _everyone(plan: Plan, people: float, sigma: float) -> float:
+    """How many people the run's sums stand for."""
+    if plan.earlier is not None:
+        people = plan.earlier.meet(people, sigma)
+        plan.mu /= plan.earlier.widening
+    plan.memory.people, plan.memory.mu = people, plan.whole_mu
     return people
 
 
@@ -67,15 +77,30 @@ def planned_for(devices: int) -> int:
 def measure_popularity(plan: Plan, people: float, choice: Choice, least: float, most: float) -> Rounds[Reading]:
     """Each item's popularity, with as much of the budget as it takes for the leading items to be clear."""
     usual = 0.1 if plan.items is not None else 0.2  # an item needs more to be selected than to be counted
-    share = min(max(usual * (people * plan.mu / 2000) ** -0.3, least), most)
+    most *= 0.8 if plan.items is None and plan.has_weights else 1
+    share = min(max(usual * (people * plan.whole_mu / 2000) ** -0.3, least), most)
     reading, used = (yield from look_at_popularity(plan, choice, share)), share
+    if plan.earlier is not None:
+        return with_earlier(plan, reading)
     for _ in range(MOST_LOOKS - 1):
         if used >= most or _is_clear(plan, reading):
             break
         share, used = (used, 2 * used) if 3 * used < most else (most - used, most)
         latest = yield from look_at_popularity(plan, choice, share)
         reading = latest if plan.items is None else averaged(reading, latest)
-    return reading
+    if plan.items is None and plan.has_weights and len(reading.values):  # selection counts every item alike
+        reading = yield from look_at_popularity(plan, choice, min(used / 2, plan.unspent), len(reading.values))
+    return with_earlier(plan, reading)
+
+
+def with_earlier(plan: Plan, popularity: Reading) -> Reading:
+    """Joined with what the earlier model remembers, if there is one."""
+    return remembered(plan, popularity if plan.earlier is None else plan.earlier.popularity(popularity))
+
+
+def remembered(plan: Plan, popularity: Reading) -> Reading:
+    plan.memory.popularity, plan.memory.popularity_variance = popularity.values, popularity.variances()
+    return popularity
 
 
 def look_at_popularity(plan: Plan, choice: Choice, share: float, named: int | None = None) -> Rounds[Reading]:
@@ -123,10 +148,10 @@ def _is_clear(plan: Plan, popularity: Reading) -> bool:
 
 @query
 def presence(block: Histories) -> dict[str, Cells]:
-    return {"people": Cells.dense((np.diff(block.starts) > 0)[:, None])}
+    return {"people": Cells.dense(block.presence()[:, None])}
 
 
 @query
 def liked_items(block: Histories, min_rating: float) -> dict[str, Cells]:
     chosen = block.where(is_like(block, min_rating))
-    return {"items": Cells.ones(chosen.starts, chosen.items)}
+    return {"items": Cells(chosen.starts, chosen.items, chosen.weights()[:, None])}

@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from hushrec.data.output import replacing
 from hushrec.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METADATA, _CHECKSUM = "hushrec", "sha256"
 # Ids and titles are JSON too, but in a tensor of bytes: safetensors limits its header to 100 MB.
 _CATALOGUE = "catalogue"
@@ -27,11 +27,15 @@ def write(
     *,
     private: bool = False,
 ) -> None:
+    with replacing(path, private=private) as file:
+        file.write(encoded(metadata, catalogue, arrays))
+
+
+def encoded(metadata: dict[str, Any], catalogue: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     tensors = {**arrays, _CATALOGUE: np.frombuffer(json.dumps(catalogue, ensure_ascii=False).encode(), np.uint8)}
     metadata = {"format": FORMAT_VERSION, **metadata}
     header = json.dumps({**metadata, _CHECKSUM: _checksum(metadata, tensors)}, allow_nan=False)
-    with replacing(path, private=private) as file:
-        file.write(save(tensors, {_METADATA: header}))
+    return save(tensors, {_METADATA: header})
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:

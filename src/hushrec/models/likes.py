@@ -14,10 +14,23 @@ from hushrec.privacy.bounding import Cells
 # Lower edges of the histogram's bins. They are public, and cover stars, thumbs and percentages.
 _EDGES = np.r_[-100, -50, -20, -10:-5, -5:10:0.5, 10:20, 20:101:5, 200, 500, 1000].astype(np.float32)
 _LEAST_LIKE = 1e-6  # zero and below are never likes
+_LEAST_LEVEL = -24  # nor is an event of so little weight
 
 
 def is_like(block: Histories, min_rating: float) -> NDArray[np.bool_]:
     """Where `min_rating` is NaN, as in a model trained on clicks, a person's own ratings draw their line."""
+    liked = _is_rated_well(block, min_rating)
+    return liked if block.levels is None else liked & (block.levels > _LEAST_LEVEL)
+
+
+def as_present(cells: Cells, own: Histories) -> Cells:
+    """From cells of length 1 for each person, to those of a length that their rows' weights allow."""
+    if own.levels is None:
+        return cells
+    return cells._replace(values=cells.values * own.presence().repeat(np.diff(cells.starts))[:, None])
+
+
+def _is_rated_well(block: Histories, min_rating: float) -> NDArray[np.bool_]:
     if not np.isnan(min_rating) or np.isnan(block.ratings).all():
         return ~(block.ratings < np.float32(min_rating))
     rated = block.rated()
@@ -30,7 +43,11 @@ def is_like(block: Histories, min_rating: float) -> NDArray[np.bool_]:
 def find_min_rating(plan: Plan, people: float) -> Rounds[float]:
     """The least rating that is a like, or NaN where the log has no ratings."""
     if (declared := _declared(plan.scale, plan.min_rating)) is not None:
+        plan.memory.min_rating = declared
         return declared
+    if plan.earlier is not None and not np.isnan(plan.earlier.memory.min_rating):
+        plan.memory.min_rating = plan.earlier.memory.min_rating
+        return _noted(plan, plan.memory.min_rating)
     if not plan.has_ratings:
         return np.nan
     share = float(np.clip((60 / (people * plan.mu)) ** 2, 0.002, 0.1))
@@ -41,7 +58,11 @@ def find_min_rating(plan: Plan, people: float) -> Rounds[float]:
     if not clear.any():
         plan.estimates.append("no rating stood out of the noise, so each person's own ratings mark their likes")
         return np.nan
-    line = float(_line(np.average(_EDGES[clear], weights=counts[clear]), _EDGES[clear][-1]))
+    plan.memory.min_rating = float(_line(np.average(_EDGES[clear], weights=counts[clear]), _EDGES[clear][-1]))
+    return _noted(plan, plan.memory.min_rating)
+
+
+def _noted(plan: Plan, line: float) -> float:
     liked = f"from {line:.3g} up" if line > _LEAST_LIKE else "above 0"
     plan.estimates.append(f"ratings {liked} are likes (--min-rating sets this)")
     return line

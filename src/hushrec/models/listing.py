@@ -21,7 +21,7 @@ from hushrec.data.reading import Reading
 from hushrec.models import ranking
 from hushrec.models.remarks import NO_RATINGS, Remarks, warn_of_unknown
 from hushrec.models.scoring_loops import Filters
-from hushrec.shards.dealing import Firsts, deal, opened
+from hushrec.shards.dealing import deal, firsts_of, opened
 from hushrec.shards.merging import Outline, in_logs_order, outlined
 from hushrec.shards.piles import Heap, about
 from hushrec.shards.stores import Store
@@ -86,13 +86,13 @@ class Lister:
                 warn_of_unknown(option)
             return found
 
-        allowed = np.ones(len(self.model.catalogue), np.bool_) if only is None else listed("--only", only)
+        allowed = self.model.offered if only is None else self.model.offered & listed("--only", only)
         return replace(self, allowed=allowed if exclude is None else allowed & ~listed("--exclude", exclude))
 
     def of_log(self, history: Source, people: Source, reading: Reading) -> Iterator[pl.DataFrame]:
-        model, log = self.model, read_history(history, reading)
+        model, log = self.model, read_history(history, reading, self.model.weighing.roles)
         table = model.read_people(people, log, reading)
-        log = (log if table is None else log.with_people(table)).on_scale(model.scale, model.unrated, reading)
+        log = model.checked(log if table is None else log.with_people(table), reading)
         remarks = Remarks.on(model, log, histories := model.histories(log))
         remarks.say_of_items(model, log)
         remarks.say_of_people(table, log)
@@ -100,7 +100,7 @@ class Lister:
 
     def of_shards(self, history: Source, people: Source, reading: Reading, store: Store) -> Iterator[pl.DataFrame]:
         """The same lists as `of_log` gives, in the same order."""
-        log, bad = opened(history, reading, one_person=True), BadRows(reading.skip_bad_rows)
+        log, bad = opened(history, reading, self.model.weighing.roles, one_person=True), BadRows(reading.skip_bad_rows)
         table, growth = self.model.read_people(people, log.heading, reading), max(self.n / _ENTRIES_A_ROW, 1)
         heaps = deal(log, reading, store, bad, partial(self._of_shard, table), growth)
         told: list[_Told] = list(store.fetch(about, heaps))
@@ -117,8 +117,8 @@ class Lister:
         remarks.say_of_people(table, log.heading)
         return lists
 
-    def _of_shard(self, people: People | None, log: Log, firsts: Firsts, bad: BadRows) -> Heap:
-        log = (log if people is None else log.with_traits(people)).sifted(self.model.scale, self.model.unrated, bad)
+    def _of_shard(self, people: People | None, log: Log, bad: BadRows) -> Heap:
+        firsts, log = firsts_of(log), self.model.sifted(log if people is None else log.with_traits(people), bad)
         histories = self.model.histories(log)
         lists = pl.concat(self._tables(log, pl.int_range(len(log.users), eager=True), histories))
         owners = lists["user"].to_numpy()

@@ -1,5 +1,6 @@
 """A trained model, as users hold it."""
 
+import hashlib
 import logging
 import math
 import os
@@ -9,7 +10,6 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Unpack
 
-import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -21,19 +21,22 @@ from hushrec.data.heading import Heading
 from hushrec.data.histories import Histories
 from hushrec.data.ids import clean_id
 from hushrec.data.log import Log
+from hushrec.data.origins import BadRows
 from hushrec.data.paths import Source
 from hushrec.data.people import People, read_people
 from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.data.runs import Runs
+from hushrec.data.weighing import UNWEIGHTED, Weighing
 from hushrec.defaults import LIST_LENGTH
 from hushrec.errors import InputError
-from hushrec.models import file, predicting, ranking
+from hushrec.models import file, likeness, predicting, ranking
 from hushrec.models.listing import LONGEST_LIST, Lister
-from hushrec.models.registry import MODELS, model_named
+from hushrec.models.memory import Memory as Remembered
 from hushrec.models.scorer import Scorer
-from hushrec.options import check_whole, checked_rating, checked_scale
-from hushrec.privacy.ledger import Balance
-from hushrec.privacy.statement import NOT_PRIVATE, UNIT, Statement
+from hushrec.models.stock import Stock
+from hushrec.options import check_whole
+from hushrec.privacy.balance import Balance
+from hushrec.privacy.statement import Statement
 from hushrec.shards.choosing import Memory, Scheduler, store_for
 
 _notes = logging.getLogger("hushrec")
@@ -54,7 +57,10 @@ class Traffic:
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """Item arrays that are safe to publish. The ledger's `balance` after training, and `traffic`, are not saved."""
+    """Item arrays that are safe to publish. The ledger's `balance` after training, and `traffic`, are not saved.
+
+    One whose catalogue has been changed was `trained_as` the file of that hash.
+    """
 
     scorer: Scorer
     catalogue: Catalogue
@@ -64,10 +70,15 @@ class Model:
     balance: Balance | None = None
     traffic: Traffic | None = None
     column_names: dict[str, str] = field(default_factory=dict)  # of the log, by role, for a generator
+    weighing: Weighing = UNWEIGHTED
+    allow_seen: bool = False
+    memory: Remembered | None = None
+    stock: Stock = field(default_factory=Stock)
+    trained_as: str | None = None
 
     def __repr__(self) -> str:
         promise = f"epsilon {self.privacy.epsilon:g}" if self.privacy.private else "NOT PRIVATE"
-        return f"<Model {self.scorer.name} of {len(self.catalogue):,} items, {promise}>"
+        return f"<Model {self.scorer.name} of {self.offered.sum():,} items, {promise}>"
 
     def recommend(
         self,
@@ -77,7 +88,7 @@ class Model:
         only: Source = None,
         exclude: Source = None,
         explain: bool = False,
-        allow_seen: bool = False,
+        allow_seen: bool | None = None,
         people: Source = None,
         scheduler: Scheduler = None,
         memory: Memory = None,
@@ -86,8 +97,8 @@ class Model:
         """The best `n` unseen items for each person in `history`: user, item, rank, score.
 
         `only` and `exclude` are lists of items. `explain` adds the person's own items that led to each result.
-        `allow_seen` lets lists hold those too. `people` has their attributes, for `hybrid`. `scheduler` and `memory`
-        are as for `train`.
+        `allow_seen` lets lists hold those too, and is by default as in training. `people` has their attributes, for
+        `hybrid`. `scheduler` and `memory` are as for `train`.
         """
         lister, is_usual = self._lister(n, explain, allow_seen), people is scheduler is memory is None and not reading
         if is_usual and (lists := lister.of_plain(history, only, exclude)) is not None:
@@ -104,7 +115,7 @@ class Model:
         only: Source = None,
         exclude: Source = None,
         explain: bool = False,
-        allow_seen: bool = False,
+        allow_seen: bool | None = None,
         people: Source = None,
         scheduler: Scheduler = None,
         memory: Memory = None,
@@ -141,7 +152,7 @@ class Model:
         position = int(self.catalogue.positions(pl.Series([clean_id(str(item))]))[0])
         if position < 0:
             raise InputError(f"The model has no item {str(item)!r}. `hushrec inspect --json` lists its items.")
-        best, scores, is_known = ranking.most_alike(self.scorer, position, n)
+        best, scores, is_known = self.most_alike(position, n)
         if not is_known:
             _notes.warning("The model knows of no items like %r, so these are the popular items.", str(item))
         ids = self.catalogue.ids_as(pl.Int64() if isinstance(item, Integral) else pl.String())
@@ -153,25 +164,40 @@ class Model:
         return {
             "model": self.scorer.name,
             "private": self.privacy.private,
-            "unit": UNIT,
+            "unit": self.privacy.unit,
             "neighbours": self.privacy.relation,
             **asdict(self.privacy),
-            "scale": self.scale,
-            "unrated": self.unrated,
+            **self._options(),
+            "sha256": self.sha256,
             "rank": self.scorer.factors.shape[1],
             "items_with_factors": len(self.scorer.head),
             "neighbours_per_item": self.scorer.neighbours.shape[1],
-            "items": self.catalogue.ids.to_list(),
+            "items_placed": len(self.stock.placed),
+            "items": self.catalogue.ids.filter(self.offered).to_list(),
+            "retired": self.catalogue.ids.filter(~self.offered).to_list(),
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all."""
-        file.write(path, self.described(), self.catalogue.as_lists(), self.scorer.arrays)
+        file.write(path, *self._stored())
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of the file that `save` writes."""
+        return hashlib.sha256(file.encoded(*self._stored())).hexdigest()
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:
+        arrays = self.scorer.arrays | self.stock.arrays() | ({} if self.memory is None else self.memory.arrays())
+        return self.described(), self.catalogue.as_lists(), arrays
+
+    def _options(self) -> dict[str, Any]:
+        scoring = {"scale": self.scale, "unrated": self.unrated, **asdict(self.weighing), "allow_seen": self.allow_seen}
+        return scoring | {"trained_as": self.trained_as}
 
     def described(self) -> dict[str, Any]:
         """The metadata of its file."""
         privacy = asdict(self.privacy) | ({} if self.privacy.private else {"epsilon": str(math.inf)})
-        metadata = {"model": self.scorer.name, "privacy": privacy, "scale": self.scale, "unrated": self.unrated}
+        metadata = {"model": self.scorer.name, "privacy": privacy, **self._options()}
         return metadata | ({"columns": self.column_names} if self.scorer.generates else {})
 
     def refuse_generator(self) -> None:
@@ -181,9 +207,19 @@ class Model:
     def on_scale(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         return scores.clip(*self.scale) if self.scorer.predicts_ratings and self.scale else scores
 
+    def sifted(self, log: Log, bad: BadRows) -> Log:
+        """With its rows' weights. Ratings off the scale and unknown events are bad."""
+        return log.sifted(self.scale, self.unrated, bad).weighed(self.weighing, bad)
+
+    def checked(self, log: Log, reading: Reading) -> Log:
+        """`sifted`, for a whole log."""
+        log = self.sifted(log, bad := BadRows(reading.skip_bad_rows))
+        bad.report(log.name, len(log))
+        return log
+
     def histories(self, log: Log) -> Histories:
-        """The log as this model's scorer reads it."""
-        return log.whole_histories(self.catalogue, self.unrated, in_order=self.scorer.reads_order)
+        """A log that has been sifted, as this model's scorer reads it."""
+        return log.whole_histories(self.catalogue, self.unrated, in_order=self.scorer.reads_order).lowered()
 
     def block_of(self, people: Sequence[Brief]) -> Histories:
         return block_of(people, len(self.catalogue), self.unrated, in_order=self.scorer.reads_order)
@@ -194,6 +230,8 @@ class Model:
             return None
         if self.scale is not None and off_scale(plain.events.ratings, self.scale, self.unrated).any():
             return None
+        if self.weighing.half_life is not None and plain.events.times is not None:
+            return plain._replace(events=plain.events._replace(levels=self.weighing.of_times(plain.events.times)))
         return plain
 
     def knows_any(self, traits: Runs) -> bool:
@@ -206,12 +244,21 @@ class Model:
 
     @cached_property
     def ranker(self) -> ranking.Ranker:
-        return ranking.Ranker(self.scorer)
+        return ranking.Ranker(self.scorer, self.offered)
 
-    def _lister(self, n: int, explain: bool, allow_seen: bool) -> Lister:
+    @cached_property
+    def offered(self) -> NDArray[np.bool_]:
+        return self.stock.on_offer(len(self.catalogue))
+
+    def most_alike(self, item: int, n: int) -> tuple[NDArray[np.int32], NDArray[np.float32], bool]:
+        return likeness.most_alike(self.scorer, self.stock, item, n)
+
+    def _lister(self, n: int, explain: bool, allow_seen: bool | None) -> Lister:
         self.refuse_generator()
         check_length(n)
-        return Lister(self, max(min(n, len(self.catalogue)), 1), explain, allow_seen)
+        return Lister(
+            self, max(min(n, len(self.catalogue)), 1), explain, self.allow_seen if allow_seen is None else allow_seen
+        )
 
 
 def _parts(
@@ -222,26 +269,6 @@ def _parts(
             yield from lister.of_shards(history, people, reading, store)
 
     return lister.of_log(history, people, reading) if scheduler is memory is None else of_shards()
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file. It holds only arrays and JSON, so opening one runs no code, and it may come from anyone."""
-    metadata, items, arrays = file.read(path)
-    if isinstance(name := metadata.get("model"), str) and name not in MODELS:
-        raise InputError(f"{path} holds a model, {name[:40]!r}, that this hushrec does not have. Upgrade to open it.")
-    try:
-        kind = model_named(metadata["model"], has_scale=metadata["scale"] is not None)
-        catalogue = Catalogue.checked(items["ids"], items["titles"])
-        privacy = msgspec.convert(metadata["privacy"] | {"epsilon": float(metadata["privacy"]["epsilon"])}, Statement)
-        scale = None if metadata["scale"] is None else checked_scale(metadata["scale"])
-        unrated = None if metadata["unrated"] is None else checked_rating("unrated", metadata["unrated"])
-        names = msgspec.convert(metadata.get("columns", {}), dict[str, str])
-        model = Model(kind(arrays, len(catalogue)), catalogue, privacy, scale, unrated, column_names=names)
-    except (LookupError, OverflowError, TypeError, ValueError) as error:
-        raise file.damaged(path, error) from error
-    if not privacy.private:
-        _notes.warning(NOT_PRIVATE)
-    return model
 
 
 def check_length(n: int) -> None:

@@ -7,10 +7,10 @@ is left of which items go together, so the model is that of popularity, or of it
 import numpy as np
 
 from hushrec.data.histories import Histories
+from hushrec.models.memory import Matrix
 from hushrec.models.mf import MatrixFactorization
 from hushrec.models.mf.coordinator import arrays_of, shrunk_mean
 from hushrec.models.mf.estimates import Spreads
-from hushrec.models.mf.items import Matrix
 from hushrec.models.popular import Popular
 from hushrec.models.rounds import Plan, Round, Rounds, Sum, query
 from hushrec.models.scorer import Arrays
@@ -25,11 +25,13 @@ _REFUSALS = {
 
 class PerturbedTopN(Popular):
     name, randomises, refusals = "perturbed", True, _REFUSALS
+    weighs = carries_on = False
 
 
 class PerturbedRatings(MatrixFactorization):
     name, randomises, refusals = "perturbed", True, _REFUSALS
     reports_per_item, only_counts = 1000, True
+    weighs = carries_on = places = False
 
     @classmethod
     def rounds(cls, plan: Plan) -> Rounds[Arrays]:

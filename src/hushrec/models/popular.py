@@ -3,7 +3,7 @@
 import numpy as np
 
 from hushrec.data.histories import Histories
-from hushrec.models.census import Choice, count_people, look_at_popularity
+from hushrec.models.census import Choice, count_people, look_at_popularity, with_earlier
 from hushrec.models.likes import find_min_rating
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.scorer import Arrays, Scorer, Tastes, without_factors
@@ -12,13 +12,19 @@ from hushrec.models.scorer import Arrays, Scorer, Tastes, without_factors
 class Popular(Scorer):
     name = "popular"
     reports_per_item, only_counts = 200, True
+    weighs = carries_on = True
 
     @classmethod
     def rounds(cls, plan: Plan) -> Rounds[Arrays]:
         people = yield from count_people(plan)
         min_rating = yield from find_min_rating(plan, people)
-        popularity = yield from look_at_popularity(plan, Choice.likes(min_rating), plan.unspent)
-        return without_factors(popularity.values)
+        choice, named = Choice.likes(min_rating), None
+        if plan.items is None and plan.has_weights:  # selection counts every item alike
+            named = len((yield from look_at_popularity(plan, choice, 0.7 * plan.unspent)).values)
+        if named == 0:
+            return without_factors(np.zeros(0))
+        popularity = yield from look_at_popularity(plan, choice, plan.unspent, named)
+        return without_factors(with_earlier(plan, popularity).values)
 
     def tastes(self, block: Histories) -> Tastes:
         nothing = np.zeros(block.people, np.float32)

@@ -34,7 +34,7 @@ def of_plain(model: Model, history: Source, pairs: Source) -> pl.DataFrame | Non
 
 
 def of_logs(model: Model, history: Source, pairs: Source, people: Source, reading: Reading) -> pl.DataFrame:
-    log = read_history(history, reading)
+    log = read_history(history, reading, model.weighing.roles)
     asked = read_history(pairs, reading, roles=("user", "item"), is_second=True)
     if model.scorer.predicts_ratings and len(log) and not log.has_ratings:
         raise InputError(f"{log.name} has no rating column, or --columns leaves it out. Predictions need it.")
@@ -46,7 +46,7 @@ def of_logs(model: Model, history: Source, pairs: Source, people: Source, readin
     if len(log) and len(asked) and found.max() < 0:
         _notes.warning("Nobody in %s has a history in %s.", asked.name, log.name)
 
-    log = log.on_scale(model.scale, model.unrated, reading)
+    log = model.checked(log, reading)
     Remarks.on(model, log, histories := model.histories(log)).say_of_items(model, log)
     histories, named = histories.take(found), log if lone and asked.is_one_person else asked
     if (table := model.read_people(people, named, reading)) is not None:

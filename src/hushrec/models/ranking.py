@@ -130,32 +130,6 @@ def pair_scores(scorer: Scorer, block: Histories, people: np.ndarray, items: np.
     )
 
 
-def most_alike(scorer: Scorer, item: int, n: int) -> tuple[NDArray[np.int32], NDArray[np.float32], bool]:
-    """The `n` items most like `item`, their scores, and whether any is known. If not, they are the popular ones."""
-    found = _neighbours(scorer, item)
-    candidates, scores = found or (np.arange(len(scorer.base), dtype=np.int32), scorer.popularity)
-    last = min(n, len(scores) - 1)
-    best = np.flatnonzero(scores >= -np.partition(-scores, last)[last])
-    best = best[np.argsort(-scores[best], kind="stable")]
-    best = best[candidates[best] != item][:n]
-    return candidates[best], scores[best], found is not None
-
-
-def _neighbours(scorer: Scorer, item: int) -> tuple[NDArray[np.int32], NDArray[np.float32]] | None:
-    """Items of the head, and how like `item` each is; None if nothing is known of that.
-
-    With factors it is the cosine, shrunk for short vectors, whose direction is mostly noise or a guess from popularity.
-    """
-    slot, (squares, typical) = scorer.slots[item], scorer.squared_lengths
-    if slot >= 0 and scorer.neighbours.size:
-        alike = scorer.similarities[slot] > 0
-        return (scorer.head[scorer.neighbours[slot, alike]], scorer.similarities[slot, alike]) if alike.any() else None
-    if slot < 0 or squares[slot] < 1e-24:
-        return None
-    cosines = scorer.factors @ scorer.factors[slot] / np.sqrt((squares + typical / 2) * squares[slot])
-    return scorer.head, cosines.astype(np.float32)
-
-
 def reasons(scorer: Scorer, block: Histories, tastes: Tastes, items: np.ndarray, count: int = 3) -> NDArray[np.int32]:
     """For each listed item, the person's own items that add most to its score, padded with -1."""
     result = np.full((*items.shape, count), -1, np.int32)

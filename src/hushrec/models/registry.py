@@ -38,6 +38,12 @@ METHODS = tuple(dict.fromkeys(kind.name for kind in GENERATORS))
 MODELS = tuple(dict.fromkeys(kind.name for kind in KINDS))
 
 
+def names_that(ability: str) -> str:
+    """For a message: the models for which that attribute is true."""
+    *names, last = dict.fromkeys(kind.name for kind in KINDS if getattr(kind, ability))
+    return f"{', '.join(names)} and {last}"
+
+
 def model_named(name: str, *, has_scale: bool) -> type[Scorer]:
     if name not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}, not {name!r}.")

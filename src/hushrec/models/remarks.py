@@ -41,6 +41,8 @@ class Remarks(NamedTuple):
             _notes.warning("The model names no items: too few people shared any. Train it with --items.")
         elif self.rows and not self.known_items:
             warn_of_unknown(log.name)
+        if model.weighing.event_weights and not log.has_events and not log.is_one_person and self.rows:
+            _notes.warning("%s has no column of events, so each row counts alike. --columns can name it.", log.name)
         if model.scorer.reads_order and log.unread_columns:
             log.warn_if_untimed()
 

@@ -5,6 +5,7 @@ A query is a pure function of a block of people and the round's public values. I
 from that person's history alone, in an order of arithmetic that does not depend on the block (so no BLAS).
 """
 
+import math
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.defaults import BITS
+from hushrec.models.carrying import Earlier
+from hushrec.models.memory import Memory
 from hushrec.privacy.bounding import Cells
 from hushrec.privacy.budget import Reading
 
@@ -66,6 +69,8 @@ class Plan:
 
     Where histories are randomised one by one, the number of `reports` is known. A share of the budget is then a share
     of the people, each of whom sends whole tables.
+
+    A run may carry on from an `earlier` model. It leaves in `memory` what a later run would need for that.
     """
 
     mu: float
@@ -78,12 +83,24 @@ class Plan:
     features: NDArray[np.float32] | None = None
     has_traits: bool = False
     has_times: bool = False
+    has_weights: bool = False
+    earlier: Earlier | None = None
+    memory: Memory = field(default_factory=Memory)
     unspent: float = 1.0
     estimates: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.mu = min(self.mu, _PLENTY)
+
+    @property
+    def whole_mu(self) -> float:
+        """With what is remembered. It says how large a model can be afforded."""
+        return self.mu if self.earlier is None else min(math.hypot(self.mu, self.earlier.mu), _PLENTY)
+
+    @property
+    def earlier_factors(self) -> Earlier | None:
+        return self.earlier if self.earlier is not None and self.earlier.memory.estimate.size else None
 
     def spend(self, share: float) -> float:
         self.unspent -= share
@@ -95,3 +112,14 @@ class Plan:
         self.unspent -= (kept := part * self.unspent)
         yield
         self.unspent += kept
+
+
+def widened[Result](rounds: Rounds[Result], earlier: Earlier) -> Rounds[Result]:
+    """The same rounds, with readings that stand for the earlier people too."""
+    current = next(rounds)
+    while True:
+        readings, by = (yield current), earlier.widening
+        try:
+            current = rounds.send({name: Reading(by * own.values, by * own.sigma) for name, own in readings.items()})
+        except StopIteration as finished:
+            return finished.value

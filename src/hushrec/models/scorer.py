@@ -1,6 +1,7 @@
 """What every model provides: its rounds, and how a person's history bears on the published arrays."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -11,6 +12,8 @@ from hushrec.data.histories import Histories
 from hushrec.models.rounds import Plan, Rounds
 
 Arrays = dict[str, np.ndarray]
+# From some items, a row of values for each and its weight, to rows for the items that are being placed.
+Guess = Callable[[NDArray[np.intp], np.ndarray, np.ndarray], np.ndarray]
 
 _MOST_RANK = 1024
 _WHOLE = ("head", "neighbours", "traits", "taste_head")
@@ -45,6 +48,9 @@ class Scorer(ABC):
     reads_order: ClassVar[bool] = False
     reads_attributes: ClassVar[bool] = False  # of items and of people
     generates: ClassVar[bool] = False  # people, for `hushrec synth`, in place of recommending
+    weighs: ClassVar[bool] = False  # rows, by their levels
+    carries_on: ClassVar[bool] = False  # from an earlier model's memory
+    places: ClassVar[bool] = False  # items among its factors, by their features
     # The shapes of a model's own arrays. Sizes with one name must agree, and "head" is the length of `head`.
     own_arrays: ClassVar[dict[str, tuple[int | str, ...]]] = {}
 
@@ -87,6 +93,32 @@ class Scorer(ABC):
         squares = np.einsum("ij,ij->i", self.factors, self.factors, dtype=np.float64)
         weights = np.maximum(self.popularity[self.head], 1e-9)
         return squares, float(np.average(squares, weights=weights)) if len(squares) else 0.0
+
+    def moved(self, positions: NDArray[np.int32], items: int) -> Arrays:
+        """Its arrays for a longer catalogue, in which its own items are at those `positions`."""
+        arrays = self.arrays | {"head": positions[self.head]}
+        for name, blank in (("popularity", 0.0), ("base", self.unknown_base)):
+            arrays[name] = np.full(items, blank)
+            arrays[name][positions] = getattr(self, name)
+        return arrays
+
+    def with_rows(self, arrays: Arrays, items: NDArray[np.intp], rows: Arrays) -> Arrays:
+        """With those items in the head, and those `rows` for them in its arrays, or else zeros."""
+        head = np.union1d(arrays["head"], items)
+        changed: Arrays = {"head": head}
+        for name in (name for name, shape in self.shapes().items() if shape[0] == "head" and name != "head"):
+            changed[name] = np.zeros((len(head), *arrays[name].shape[1:]), np.float32)
+            changed[name][np.searchsorted(head, arrays["head"])] = arrays[name]
+            changed[name][np.searchsorted(head, items)] = rows.get(name, 0)
+        return arrays | changed
+
+    def levelled(self, guesses: np.ndarray, own: np.ndarray | None) -> np.ndarray:
+        """A `base` from guesses of it. Where items have their `own`, which is mostly noise, its mean is kept."""
+        return guesses if own is None else guesses + np.mean(own - guesses)
+
+    def placed_rows(self, guess: Guess, known: NDArray[np.intp], base: np.ndarray) -> Arrays:
+        """Rows of the head's arrays for items of that `base`, by the `known` ones."""
+        return {"factors": guess(known, self.factors[self.slots[known]], np.sqrt(self.popularity[known].clip(1e-9)))}
 
     def shapes(self) -> dict[str, tuple[int | str, ...]]:
         common = {"popularity": ("items",), "base": ("items",), "head": ("head",), "factors": ("head", "rank")}

@@ -34,8 +34,10 @@ class UnevenReading(Reading):
     _variances: NDArray[np.float64]
 
     @classmethod
-    def of(cls, values: NDArray[np.float64], variances: NDArray[np.float64]) -> UnevenReading:
-        reading = cls(values, math.sqrt(variances.mean()))
+    def of(
+        cls, values: NDArray[np.float64], variances: NDArray[np.float64], sigma: float | None = None
+    ) -> UnevenReading:
+        reading = cls(values, math.sqrt(variances.mean()) if sigma is None else sigma)
         reading._variances = variances
         return reading
 

@@ -8,6 +8,7 @@ Stopping when the sum of mu^2 would pass a fixed limit is sound for adaptively c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from hushrec.privacy.accounting import (
     GAUSSIAN_PART,
@@ -18,20 +19,30 @@ from hushrec.privacy.accounting import (
     mu_for,
     pure_epsilon_for,
 )
+from hushrec.privacy.periods import ALL_TIME, Calendar, Run, Window
 
 
 @dataclass(frozen=True)
 class Cap:
+    """With a `period`, it holds anew for each period's rows. The methods that take costs are then about one period."""
+
     epsilon: float
     delta: float
+    period: str | None = None
 
     def __post_init__(self) -> None:
         check_epsilon(self.epsilon, "--cap")
         if self.delta != 0:
             check_delta(self.delta)
+        if self.period is not None:
+            Calendar.checked(self.period)
         # NumPy's numbers would be compared in their own precision, and stored by SQLite as bytes.
         object.__setattr__(self, "epsilon", float(self.epsilon))
         object.__setattr__(self, "delta", float(self.delta))
+
+    def accounts(self, runs: Sequence[Run]) -> dict[Window, list[Cost]]:
+        """Each list of costs that has to keep within it."""
+        return {ALL_TIME: [run.cost for run in runs]} if self.period is None else Calendar(self.period).costs(runs)
 
     def admits(self, runs: Sequence[Cost]) -> bool:
         if self.delta == 0:
@@ -54,10 +65,20 @@ class Cap:
             return self.epsilon_left(runs)
         return pure_epsilon_for(math.sqrt(max(self._mu_squared_left(runs), 0.0)))
 
+    def epsilon_of_part(self, runs: Sequence[Cost], part: float) -> float:
+        """The epsilon of a run that takes that part of what is left."""
+        if self.delta == 0 or part == 1:
+            return part * self.epsilon_left(runs)
+        return epsilon_for(math.sqrt(part * max(self._mu_squared_left(runs), 0.0)), GAUSSIAN_PART * self.delta)
+
     def _mu_squared_left(self, runs: Sequence[Cost]) -> float:
         if math.fsum(run.slack for run in runs) > (1 - GAUSSIAN_PART) * self.delta:
             return -math.inf
-        return mu_for(self.epsilon, GAUSSIAN_PART * self.delta) ** 2 - math.fsum(run.mu_squared for run in runs)
+        return self._mu_squared - math.fsum(run.mu_squared for run in runs)
+
+    @cached_property
+    def _mu_squared(self) -> float:
+        return mu_for(self.epsilon, GAUSSIAN_PART * self.delta) ** 2
 
 
 def total_epsilon(runs: Sequence[Cost], delta: float) -> float:

@@ -4,48 +4,55 @@ The check against the cap and the charge are one transaction, which is on disk b
 crash or restart lets out a result that the total does not count. `cap` has the arithmetic.
 """
 
+import json
 import math
 import os
 import sqlite3
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
-from decimal import ROUND_FLOOR, Context
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
 
-from hushrec.defaults import DELTA
 from hushrec.errors import BudgetError
 from hushrec.privacy import ledger_file
 from hushrec.privacy.accounting import Cost, check_delta
+from hushrec.privacy.balance import Balance, account_of, planned, rounded_down
 from hushrec.privacy.cap import Cap, total_epsilon
+from hushrec.privacy.periods import ALL_TIME, Calendar, Run, Window, as_date
+
+_RUNS = "runs LEFT JOIN details ON run = id ORDER BY id"
 
 
 @dataclass(frozen=True)
-class Balance:
-    """A ledger's totals, all at `delta`. `cap` and `epsilon_left` are None where there is no cap."""
+class Details:
+    """Which rows a run reads and how it was set. By its `ticket`, its model is named once there is one."""
 
-    ledger: str
-    runs: int
-    non_private_runs: int
-    epsilon_spent: float
-    epsilon_spent_privately: float
+    window: Window = ALL_TIME
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    ticket: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """One run. `model_sha256` is None if it made no model, or was charged before hashes were kept."""
+
+    run: int
+    time: str
+    model: str
+    trust: str
+    epsilon: float
     delta: float
-    cap: float | None
-    epsilon_left: float | None
+    since: str | None
+    until: str | None
+    settings: dict[str, Any]
+    model_sha256: str | None
 
-    def __str__(self) -> str:
-        text = f"{self.runs} run{'' if self.runs == 1 else 's'}, epsilon {self.epsilon_spent:.4g} in all"
-        text += f" at delta {self.delta:g}"
-        if self.non_private_runs:
-            text += f" ({self.non_private_runs} NOT PRIVATE; the rest total {self.epsilon_spent_privately:.4g})"
-        if self.cap is None:
-            return f"{text}. No cap is set: `hushrec budget --cap E` sets one."
-        if not self.epsilon_left:
-            return f"{text}. The cap of {self.cap:g} is used up."
-        kind = "run" if self.delta else "pure run"
-        return f"{text}. The cap of {self.cap:g} leaves room for one {kind} of epsilon {self.epsilon_left:g}."
+
+_NO_DETAILS = Details()
 
 
 class Ledger:
@@ -91,36 +98,69 @@ class Ledger:
             delta = float(delta)
         if cap is not None and delta not in (None, cap.delta):
             raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
-        return self._balance(cap, runs, delta)
+        return Balance.of(str(self.path), cap, runs, delta)
+
+    def plan(self, sizes: list[float]) -> list[float]:
+        """Divide what the cap leaves among runs of those relative sizes."""
+        with self._transaction() as database:
+            if (cap := _cap(database)) is None:
+                raise BudgetError(f"--plan divides a cap, and {self.path} has none. Set one with --cap.")
+            return planned(cap, _runs(database), sizes)
+
+    def runs(self) -> list[Run]:
+        with self._transaction() as database:
+            return _runs(database)
+
+    def records(self) -> list[Record]:
+        with self._transaction() as database:
+            columns = "id, time, model, trust, epsilon, delta, since, until, settings, sha256"
+            rows = database.execute(f"SELECT {columns} FROM {_RUNS}").fetchall()
+        return [
+            Record(
+                *first,
+                *(end if end is None else as_date(end) for end in (since, until)),
+                json.loads(settings or "{}"),
+                sha256,
+            )  # type: ignore[call-arg]
+            for *first, since, until, settings, sha256 in rows
+        ]
 
     def pure_epsilon(self) -> float:
         """The total with no delta at all, which is infinite unless every run was pure."""
-        with self._transaction() as database:
-            return total_epsilon(_runs(database), 0.0)
+        return total_epsilon([run.cost for run in self.runs()], 0.0)
 
     def admits(self, cost: Cost) -> bool:
         with self._transaction() as database:
-            return _fits(_cap(database), _runs(database), cost)
+            return _fits(_cap(database), _runs(database), Run(cost))
 
-    def check(self, cost: Cost, *, receipt: bytes | None = None) -> None:
+    def check(self, cost: Cost, window: Window = ALL_TIME, *, receipt: bytes | None = None) -> None:
         """Refuse early what `charge` would refuse, and spend nothing."""
         with self._transaction() as database:
             if not _is_paid(database, receipt):
-                self._admit(database, cost)
+                self._admit(database, Run(cost, window))
 
-    def charge(self, cost: Cost, model: str, trust: str, *, receipt: bytes | None = None) -> Balance:
+    def charge(
+        self, cost: Cost, model: str, trust: str, details: Details = _NO_DETAILS, *, receipt: bytes | None = None
+    ) -> Balance:
         """Check the cap and record the run, in one transaction that is on disk when this returns.
 
         A `receipt` names work that may be resumed but is never done twice, and so is charged once.
         """
         with self._transaction() as database:
             if not _is_paid(database, receipt):
-                self._admit(database, cost)
+                self._admit(database, Run(cost, details.window))
                 row = (datetime.now(UTC).isoformat(timespec="seconds"), model, trust, *astuple(cost))
-                database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
+                run = database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+                if details != _NO_DETAILS:
+                    more = (run, *astuple(details.window), json.dumps(details.settings), details.ticket)
+                    database.execute("INSERT INTO details VALUES (?, ?, ?, ?, ?, NULL)", more)
                 if receipt is not None:
                     database.execute("INSERT INTO receipts VALUES (?)", (receipt,))
-            return self._balance(_cap(database), _runs(database))
+            return Balance.of(str(self.path), _cap(database), _runs(database))
+
+    def name_model(self, ticket: bytes, sha256: str) -> None:
+        with self._transaction() as database:
+            database.execute("UPDATE details SET sha256 = ? WHERE ticket = ? AND sha256 IS NULL", (sha256, ticket))
 
     def stages_used(self, receipt: bytes) -> int:
         with self._transaction() as database:
@@ -134,57 +174,32 @@ class Ledger:
             database.execute("REPLACE INTO stages VALUES (?, ?)", (receipt, after))
             return True
 
-    def _admit(self, database: sqlite3.Connection, cost: Cost) -> None:
+    def _admit(self, database: sqlite3.Connection, run: Run) -> None:
         cap, runs = _cap(database), _runs(database)
-        if _fits(cap, runs, cost):
-            return
-        assert cap is not None
-        if cost.epsilon == math.inf:
-            reason = "--epsilon inf is not private, and a ledger with a cap refuses it"
-        elif cap.delta == 0 and cost.delta > 0:
-            reason = "a cap with delta 0 takes pure-epsilon runs only, such as those of --trust local"
-        elif cost.delta == 0:
-            room = _rounded_down(cap.pure_epsilon_left(runs))
-            reason = (
-                f"a run of epsilon {cost.epsilon:g} would exceed the cap, which has room for a pure one of {room:g}"
-            )
-        elif _fits(cap, runs, replace(cost, slack=0.0)):
-            reason = "the cap has too little delta left to choose items or sample people; give a smaller --delta"
-        else:
-            reason = f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} would exceed the cap"
-            if cost.delta > cap.delta:
-                reason += f", whose delta is {cap.delta:g}; train with that --delta"
-        raise BudgetError(f"Nothing was spent: {reason}. {self.path} holds {self._balance(cap, runs)}")
+        if cap is not None and not _fits(cap, runs, run):
+            balance = Balance.of(str(self.path), cap, runs)
+            raise BudgetError(f"Nothing was spent: {_why_not(cap, runs, run)}. {self.path} holds {balance}")
 
     def _write_cap(self, database: sqlite3.Connection, cap: Cap) -> None:
-        runs = _runs(database)
-        if not cap.admits(runs) and total_epsilon(runs, cap.delta) <= cap.epsilon and any(r.delta == 0 for r in runs):
+        for costs in cap.accounts(_runs(database)).values():
+            if cap.admits(costs):
+                continue
+            if (total := total_epsilon(costs, cap.delta)) <= cap.epsilon and any(cost.delta == 0 for cost in costs):
+                raise BudgetError(
+                    f"{self.path} is past a cap of {cap.epsilon:g} already, since under a cap with a delta its pure"
+                    " runs count for far more than their epsilons. Where all runs are pure, a cap with --delta 0 adds"
+                    " them."
+                )
+            within = f" in one {cap.period}, where those that read other times too count for more" * bool(cap.period)
             raise BudgetError(
-                f"{self.path} is past a cap of {cap.epsilon:g} already, since under a cap with a delta its pure runs"
-                " count for far more than their epsilons. Where all runs are pure, a cap with --delta 0 adds them."
-            )
-        if not cap.admits(runs):
-            raise BudgetError(
-                f"{self.path} is past a cap of {cap.epsilon:g} already: its runs total epsilon"
-                f" {total_epsilon(runs, cap.delta):.4g} at delta {cap.delta:g}."
+                f"{self.path} is past a cap of {cap.epsilon:g} already: its runs total epsilon {total:.4g} at delta"
+                f" {cap.delta:g}{within}."
             )
         database.execute("DELETE FROM cap")
-        database.execute("INSERT INTO cap VALUES (?, ?)", astuple(cap))
-
-    def _balance(self, cap: Cap | None, runs: list[Cost], delta: float | None = None) -> Balance:
-        private = [run for run in runs if run.epsilon < math.inf]
-        if delta is None:
-            delta = cap.delta if cap else max((run.delta for run in private), default=DELTA)
-        return Balance(
-            ledger=str(self.path),
-            runs=len(runs),
-            non_private_runs=len(runs) - len(private),
-            epsilon_spent=round(total_epsilon(runs, delta), 9),
-            epsilon_spent_privately=round(total_epsilon(private, delta), 9),
-            delta=delta,
-            cap=cap.epsilon if cap else None,
-            epsilon_left=_rounded_down(cap.epsilon_left(runs)) if cap else None,
-        )
+        database.execute("DELETE FROM period")
+        database.execute("INSERT INTO cap VALUES (?, ?)", (cap.epsilon, cap.delta))
+        if cap.period is not None:
+            database.execute("INSERT INTO period VALUES (?)", (cap.period,))
 
     def _transaction(self, *, create: bool = False) -> AbstractContextManager[sqlite3.Connection]:
         if not self.named:
@@ -197,8 +212,34 @@ class Ledger:
         return ledger_file.transaction(self.path, create=create or not self.named)
 
 
-def _fits(cap: Cap | None, runs: list[Cost], cost: Cost) -> bool:
-    return cap is None or cap.admits([*runs, cost])
+def _fits(cap: Cap | None, runs: list[Run], run: Run) -> bool:
+    if cap is None:
+        return True
+    return (cap.period is None or run.window.is_closed) and all(map(cap.admits, cap.accounts([*runs, run]).values()))
+
+
+def _why_not(cap: Cap, runs: list[Run], run: Run) -> str:
+    cost, account = run.cost, account_of(cap, run.window)
+    if cost.epsilon == math.inf:
+        return "--epsilon inf is not private, and a ledger with a cap refuses it"
+    if cap.delta == 0 and cost.delta > 0:
+        return "a cap with delta 0 takes pure-epsilon runs only, such as those of --trust local"
+    if cap.period is not None and not run.window.is_closed:
+        return f"the cap is for each {cap.period}'s rows, so a run has to say which it reads, with --since and --until"
+    if cap.period is not None and not Calendar(cap.period).holds(run.window):
+        return (
+            f"a run that reads more than one {cap.period} needs --items, and counts in each as four runs would, which"
+            f" would exceed the cap. Train on one {cap.period} at a time, such as the rows {account}, and carry on"
+            " with --from"
+        )
+    exceeds = f"would exceed the cap{f' for the rows {account}' if account else ''}"
+    if cost.delta == 0:
+        room = rounded_down(cap.pure_epsilon_left(cap.accounts([*runs, run])[account][:-1]))
+        return f"a run of epsilon {cost.epsilon:g} {exceeds}, which has room for a pure one of {room:g}"
+    if _fits(cap, runs, Run(replace(cost, slack=0.0), run.window)):
+        return "the cap has too little delta left to choose items or sample people; give a smaller --delta"
+    cure = f", whose delta is {cap.delta:g}; train with that --delta" * (cost.delta > cap.delta)
+    return f"a run of epsilon {cost.epsilon:g} at delta {cost.delta:g} {exceeds}{cure}"
 
 
 def _is_paid(database: sqlite3.Connection, receipt: bytes | None) -> bool:
@@ -214,14 +255,10 @@ def _stages_used(database: sqlite3.Connection, receipt: bytes) -> int:
 
 
 def _cap(database: sqlite3.Connection) -> Cap | None:
-    row = database.execute("SELECT epsilon, delta FROM cap").fetchone()
+    row = database.execute("SELECT epsilon, delta, name FROM cap LEFT JOIN period").fetchone()
     return Cap(*row) if row else None
 
 
-def _runs(database: sqlite3.Connection) -> list[Cost]:
-    return [Cost(*row) for row in database.execute("SELECT epsilon, delta, mu_squared, slack FROM runs ORDER BY id")]
-
-
-def _rounded_down(epsilon: float) -> float:
-    """Four digits, so that the figure as printed is still admitted."""
-    return float(Context(prec=4, rounding=ROUND_FLOOR).create_decimal(repr(epsilon)))
+def _runs(database: sqlite3.Connection) -> list[Run]:
+    rows = database.execute(f"SELECT epsilon, delta, mu_squared, slack, since, until FROM {_RUNS}")
+    return [Run(Cost(*row[:4]), Window(*row[4:])) for row in rows]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hushrec.errors import BudgetError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"hush")
 _SCHEMA = (
     "CREATE TABLE cap (epsilon REAL NOT NULL, delta REAL NOT NULL)",
@@ -17,7 +17,15 @@ _SCHEMA = (
     " epsilon REAL NOT NULL, delta REAL NOT NULL, mu_squared REAL NOT NULL, slack REAL NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
 )
-_SUMMED_TABLES = ("cap", "runs", "receipts", "stages")
+# A ledger of an earlier format gets these, and keeps them once it is written to.
+_ADDED = (
+    "CREATE TABLE period (name TEXT NOT NULL)",
+    "CREATE TABLE details (run INTEGER PRIMARY KEY, since REAL, until REAL, settings TEXT, ticket BLOB, sha256 TEXT)",
+)
+_SUMMED_TABLES = {
+    2: ("cap", "runs", "receipts", "stages"),
+    3: ("cap", "runs", "receipts", "stages", "period", "details"),
+}
 _SECONDS_TO_BE_MADE = 2.0
 
 
@@ -36,10 +44,12 @@ def transaction(path: Path, *, create: bool) -> Iterator[sqlite3.Connection]:
                     database.execute(statement)
             else:
                 _check(path, database)
+            for statement in _ADDED if _version(database) < FORMAT_VERSION else ():
+                database.execute(statement)
             yield database
             if is_new or database.total_changes:
                 _seal(database)
-            database.execute("COMMIT")
+                database.execute("COMMIT")
     except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
         if isinstance(error, UnicodeDecodeError) or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_CORRUPT:
             raise _damaged(path, "SQLite cannot read it") from error
@@ -58,7 +68,7 @@ def refuse_if_emptied(path: Path) -> None:
 def _check(path: Path, database: sqlite3.Connection) -> None:
     if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise BudgetError(f"{path} is not a hushrec ledger. `hushrec budget --new` makes one.")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+    if (version := _version(database)) > FORMAT_VERSION:
         raise BudgetError(f"The ledger {path} was written by a newer hushrec. Upgrade to use it.")
     if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
         raise _damaged(path, "SQLite finds faults in it")
@@ -68,21 +78,32 @@ def _check(path: Path, database: sqlite3.Connection) -> None:
         )
         if not all(isinstance(amount, float) and amount >= 0 for row in amounts for amount in row):
             raise _damaged(path, "it holds an amount that no run can have")
-    elif "seal" not in _tables(database) or database.execute("SELECT * FROM seal").fetchall() != [(_sum(database),)]:
+    elif not _is_sealed(database, version):
         raise _damaged(path, "its checksum does not match")
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _is_sealed(database: sqlite3.Connection, version: int) -> bool:
+    if "seal" not in _tables(database) or version not in _SUMMED_TABLES:
+        return False
+    return database.execute("SELECT * FROM seal").fetchall() == [(_sum(database, version),)]
 
 
 def _seal(database: sqlite3.Connection) -> None:
     database.execute("CREATE TABLE IF NOT EXISTS seal (sha256 BLOB NOT NULL)")
     database.execute("DELETE FROM seal")
-    database.execute("INSERT INTO seal VALUES (?)", (_sum(database),))
+    database.execute("INSERT INTO seal VALUES (?)", (_sum(database, FORMAT_VERSION),))
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-def _sum(database: sqlite3.Connection) -> bytes:
+def _sum(database: sqlite3.Connection, version: int) -> bytes:
     present = _tables(database)
     rows = [
-        database.execute(f"SELECT * FROM {t} ORDER BY 1").fetchall() if t in present else [] for t in _SUMMED_TABLES
+        database.execute(f"SELECT * FROM {t} ORDER BY 1").fetchall() if t in present else []
+        for t in _SUMMED_TABLES[version]
     ]
     return hashlib.sha256(repr(rows).encode()).digest()
 

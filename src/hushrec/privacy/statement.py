@@ -2,16 +2,23 @@
 
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from decimal import ROUND_CEILING, Context
 
-from hushrec.privacy.ledger import Balance
+from hushrec.privacy.balance import Balance
+from hushrec.privacy.cap import total_epsilon
+from hushrec.privacy.periods import Calendar, Run
 
-UNIT = "person"
 NOT_PRIVATE = "NOT PRIVATE: this model was trained with epsilon inf."
 _RELATIONS = {
     "central": "add or remove one person's whole history",
     "federated": "replace all that one person contributes by zeros",
     "local": "swap one person's whole history for any other",
+}
+_PERIOD_RELATIONS = {
+    "central": "add or remove all of one person's rows in one {}",
+    "federated": "replace what one person's rows in one {} contribute by zeros",
+    "local": "swap one person's rows in one {} for any others",
 }
 _OUTSIDERS = "Anyone who sees the model or other people's recommendations, whatever else they know."
 _CURATOR = "Not from whoever runs the training, who reads the log."
@@ -47,7 +54,11 @@ class Parties:
 
 @dataclass(frozen=True)
 class Statement:
-    """It travels in the model file, so it holds only declared options and functions of noisy sums."""
+    """It travels in the model file, so it holds only declared options and functions of noisy sums.
+
+    `epsilon` is the total of all the `runs` that the model has learnt from, for one `unit`. Where that is a person in a
+    `period`, `person_epsilon` is the total for a whole person, with every other run that its ledger had by then.
+    """
 
     trust: str
     epsilon: float
@@ -58,10 +69,38 @@ class Statement:
     estimates: list[str]
     warnings: list[str]
     parties: Parties | None = None
+    runs: list[Run] = field(default_factory=list)
+    period: str | None = None
+    person_epsilon: float | None = None
+    joins_ids: bool = False
 
     def __post_init__(self) -> None:
         if self.trust not in _RELATIONS:
             raise ValueError(f"there is no trust setting {self.trust}")
+        if self.period is not None and (Calendar.checked(self.period) and self.person_epsilon is None):
+            raise ValueError("it has no total for a person")
+
+    def after(self, earlier: list[Run]) -> Statement:
+        """For a model that carries on from one that those runs made."""
+        if not self.private or not earlier:
+            return self
+        costs = [run.cost for run in (*earlier, *self.runs)]
+        delta = max(cost.delta for cost in costs)
+        return replace(self, runs=[*earlier, *self.runs], epsilon=_rounded_up(total_epsilon(costs, delta)), delta=delta)
+
+    def under(self, balance: Balance) -> Statement:
+        """In the unit of the ledger's cap."""
+        if balance.period is None or not self.private:
+            return self
+        delta = max(self.delta, balance.delta) if self.delta else 0.0
+        most = max(total_epsilon(costs, delta) for costs in Calendar(balance.period).costs(self.runs).values())
+        whole = _rounded_up(max(self.epsilon, balance.epsilon_spent))
+        epsilon = min(_rounded_up(most), whole) if most < math.inf else whole
+        return replace(self, epsilon=epsilon, delta=delta, period=balance.period, person_epsilon=whole)
+
+    @property
+    def unit(self) -> str:
+        return "person" if self.period is None else f"person in a {self.period}"
 
     @property
     def private(self) -> bool:
@@ -69,7 +108,7 @@ class Statement:
 
     @property
     def relation(self) -> str:
-        return _RELATIONS[self.trust]
+        return _RELATIONS[self.trust] if self.period is None else _PERIOD_RELATIONS[self.trust].format(self.period)
 
     def text(self, balance: Balance | None = None) -> str:
         """The statement, with what is left in the ledger if its `balance` is given."""
@@ -96,12 +135,38 @@ class Statement:
         if (unused := 1 - sum(self.shares.values())) > 1e-3:
             shares.append(f"{unused:.1%} charged but not used")
         return [
-            ("Protects", f"Each person, with all of their rows. A person is one id in {self.person_column}."),
+            ("Protects", f"{self._protected()} A person is one id in {self.person_column}."),
             ("From", f"{_OUTSIDERS} {self.parties or _CURATOR}"),
             ("Guarantee", guarantee),
+            *([("In all", self._in_all())] if self.period else []),
+            *([("Runs", self._of_runs())] if len(self.runs) > 1 or any(run.window for run in self.runs) else []),
             ("Public", f"Treated as known, and not protected: {'; '.join(self.public)}."),
             ("Budget", (_IN_GROUPS if self.trust == "local" else "") + "; ".join(shares) + "."),
         ]
+
+    def _protected(self) -> str:
+        if self.period is None:
+            return "Each person, with all of their rows."
+        return f"A {self.unit}: their rows of one calendar {self.period}. That is weaker than a whole person."
+
+    def _in_all(self) -> str:
+        return (
+            f"For a whole person, this model and all earlier runs on its ledger total epsilon {self.person_epsilon:g}."
+            f" That grows with each {self.period}."
+        )
+
+    def _of_runs(self) -> str:
+        (*earlier, last), rows = self.runs, f"the rows {self.runs[-1].window}"
+        if not earlier:
+            return f"One, on {rows}."
+        return (
+            f"The guarantee covers all {len(self.runs)} that this model has learnt from. The last had epsilon"
+            f" {last.cost.epsilon:g} and read {rows}; the budget below is its own."
+        )
+
+
+def _rounded_up(epsilon: float) -> float:
+    return float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(round(epsilon, 9))))
 
 
 def paragraph(label: str, text: str) -> str:

@@ -13,7 +13,6 @@ from hushrec.models import ranking
 from hushrec.models.model import Model
 from hushrec.models.remarks import NO_RATINGS
 from hushrec.models.scoring_loops import Filters
-from hushrec.privacy.statement import UNIT
 from hushrec.serving import messages
 from hushrec.serving.batching import Batcher
 from hushrec.serving.histories import Own, Reader
@@ -45,6 +44,7 @@ class Adviser:
 
     async def recommend(self, asked: Recommend) -> Scores:
         own = self._reader.own(asked)
+        asked.allow_seen = self._model.allow_seen if asked.allow_seen is None else asked.allow_seen
         if self._lacks_ratings(own):
             own.notes.append(NO_RATINGS)
         wish, length = (asked, own, self._filtered(asked, own)), len(own.events.items)
@@ -66,7 +66,7 @@ class Adviser:
     async def similar(self, asked: messages.Similar) -> Scores:
         if not (positions := self._reader.known([asked.item], "item", [])):
             raise Refusal(404, "The model has no such item.")
-        items, scores, is_known = ranking.most_alike(self._scorer, positions[0], asked.n)
+        items, scores, is_known = self._model.most_alike(positions[0], asked.n)
         notes = [] if is_known else ["The model knows of no items like this one, so these are the popular items."]
         return Scores(self._scored(items.tolist(), scores.tolist(), asked.titles), notes)
 
@@ -79,13 +79,13 @@ class Adviser:
         return messages.Privacy(
             model=self._scorer.name,
             private=statement.private,
-            unit=UNIT,
+            unit=statement.unit,
             trust=statement.trust,
             epsilon=statement.epsilon if statement.private else str(math.inf),
             delta=statement.delta,
             statement=str(statement),
             clauses=[messages.Clause(*clause) for clause in statement.clauses()],
-            item_count=len(self._ids),
+            item_count=int(model.offered.sum()),
             has_titles=model.catalogue.titles is not None,
             predicts_ratings=self._scorer.predicts_ratings,
             reads_order=self._scorer.reads_order,
@@ -109,7 +109,7 @@ class Adviser:
         first, n = asks[0], max(asked.n for asked in asks)
         block = self._reader.described(self._reader.block(owns), first, owns[0].notes)
         filters = Filters(*_runs(filtered), np.array([asked.only is not None for asked in asks]))
-        ranked = self._model.ranker.top(block, n, first.allow_seen, filters)
+        ranked = self._model.ranker.top(block, n, bool(first.allow_seen), filters)
         answers = [
             Scores(self._scored(items[: asked.n], scores, asked.titles), own.notes)
             for asked, own, items, scores in zip(asks, owns, ranked.items.tolist(), ranked.scores.tolist(), strict=True)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from hushrec.errors import InputError
 from hushrec.models import file
-from hushrec.models.model import Model, load
+from hushrec.models.loading import load
+from hushrec.models.model import Model
 from hushrec.progress import muted
 from hushrec.serving.adviser import Adviser
 

@@ -59,8 +59,18 @@ class Reader:
                 422, f"The rating {ratings[row]:g} is off the scale of {low:g} to {high:g} - at `$.history[{row}]`"
             )
         notes = [_UNKNOWN.format("history")] if items and min(items) >= len(self.ids) else []
-        times_matter = model.scorer.reads_order or len(set(items)) < len(items)
-        return Own(Brief(items, ratings, _times(history) if times_matter else None), notes)
+        times_matter = model.scorer.reads_order or model.weighing.half_life or len(set(items)) < len(items)
+        times = _times(history) if times_matter else None
+        return Own(Brief(items, ratings, times, self._levels(history, times) if model.weighing else None), notes)
+
+    def _levels(self, history: Sequence[Event], times: NDArray[np.float64] | None) -> NDArray[np.float64]:
+        weighing, levels = self._model.weighing, np.zeros(len(history))
+        if weighing.event_weights is not None:
+            levels += [weighing.of_event(event.event) for event in history]
+            if np.isnan(levels).any():
+                row = int(np.isnan(levels).argmax())
+                raise Refusal(422, f"T{weighing.unknown(history[row].event)[1:]} - at `$.history[{row}]`")
+        return levels if weighing.half_life is None or times is None else levels + weighing.of_times(times)
 
     def block(self, people: Sequence[Own]) -> Histories:
         return self._model.block_of([own.events for own in people])

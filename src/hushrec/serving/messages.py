@@ -27,6 +27,7 @@ class Event(Struct, forbid_unknown_fields=True, gc=False):
     item: Id
     rating: Annotated[float, Meta(ge=-1e30, le=1e30)] | None = None
     timestamp: float | Annotated[str, Meta(max_length=64)] | None = None
+    event: Annotated[Id | None, Meta(description="Its kind, for a model that was trained with event weights.")] = None
 
 
 class Person(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -46,7 +47,9 @@ class Recommend(Person):
     only: Annotated[Ids | None, Meta(description="Keep to these items.")] = None
     exclude: Annotated[Ids | None, Meta(description="Leave out these items.")] = None
     explain: Annotated[bool, Meta(description="Add the person's own items that led to each result.")] = False
-    allow_seen: Annotated[bool, Meta(description="Let the list hold items of the history.")] = False
+    allow_seen: Annotated[
+        bool | None, Meta(description="Let the list hold items of the history. By default, as in training.")
+    ] = None
 
 
 class Predict(Person):
@@ -112,7 +115,7 @@ class Privacy(Struct):
     private: bool
     unit: str
     trust: str
-    epsilon: Annotated[float | str, Meta(description='A number, or "inf".')]
+    epsilon: Annotated[float | str, Meta(description='For one unit. A number, or "inf".')]
     delta: float
     statement: str
     clauses: list[Clause]

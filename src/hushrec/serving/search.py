@@ -12,7 +12,8 @@ class TitleIndex:
     def __init__(self, model: Model) -> None:
         ids, titles = model.catalogue.ids, model.catalogue.titles
         table = pl.DataFrame({"id": ids, "text": _folded(ids if titles is None else titles.fill_null(ids))})
-        self._table = table.with_row_index("position")[np.argsort(-model.scorer.popularity, kind="stable")]
+        order = np.argsort(-model.scorer.popularity, kind="stable")
+        self._table = table.with_row_index("position")[order[model.offered[order]]]
 
     def find(self, query: str, n: int) -> list[int]:
         """The item with that id; then titles in which each word starts a word; then those that hold them anywhere."""

@@ -9,16 +9,18 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
+from hushrec.data.identities import Identities
 from hushrec.data.ids import clean_ids
 
 BUCKETS = 2**16 - 1  # so that the end of the last range is a 16-bit number too
 
 
-def buckets_of_cells(cells: pl.Series) -> NDArray[np.uint16]:
-    return buckets_of(clean_ids(cells) if cells.dtype == pl.String else cells)
+def buckets_of_cells(cells: pl.Series, identities: Identities | None = None) -> NDArray[np.uint16]:
+    return buckets_of(clean_ids(cells) if cells.dtype == pl.String else cells, identities)
 
 
-def buckets_of(ids: pl.Series) -> NDArray[np.uint16]:
+def buckets_of(ids: pl.Series, identities: Identities | None = None) -> NDArray[np.uint16]:
+    ids = ids if identities is None else identities.persons_of(ids)[0]
     text = ids.cast(pl.String).to_arrow(compat_level=pl.CompatLevel.oldest())
     _, ends, content = text.buffers()
     return _hashed(np.frombuffer(ends, np.int64)[text.offset :][: len(text) + 1], np.frombuffer(content, np.uint8))

@@ -42,7 +42,11 @@ class Crowd:
         return self.store.total(work, self.shards, self._by_shard(people))
 
     def renumbered(self, positions: NDArray[np.int32]) -> Crowd:
-        return replace(self, shards=self.store.keep(partial(Histories.renumbered, positions=positions), self.shards))
+        return self.mapped(partial(Histories.renumbered, positions=positions))
+
+    def mapped(self, change: Callable[[Histories], Histories]) -> Crowd:
+        """The same people, with other histories."""
+        return replace(self, shards=self.store.keep(change, self.shards))
 
     def seated(self, kept: NDArray[np.bool_], empty: int) -> Crowd:
         """Only those who are `kept`, and then so many people who have nothing."""

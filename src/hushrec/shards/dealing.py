@@ -16,7 +16,9 @@ from hushrec import threads
 from hushrec.data.columns import Layout
 from hushrec.data.formats.frames import listed
 from hushrec.data.heading import Heading, OpenLog, open_log
+from hushrec.data.identities import Identities
 from hushrec.data.log import Log, log_of, read_history
+from hushrec.data.names import ROLES
 from hushrec.data.origins import BadRows, Origin, Stretch
 from hushrec.data.paths import Source
 from hushrec.data.reading import Reading
@@ -35,7 +37,7 @@ _PLACE = "place"
 _FILE_BYTES_IN_A_TASK = 2**25
 
 Firsts = NDArray[np.int64]
-Finish = Callable[[Log, Firsts, BadRows], object]
+Finish = Callable[[Log, BadRows], object]
 
 
 class _Dealt(NamedTuple):
@@ -52,11 +54,12 @@ class _Dealer:
     layout: Layout
     reading: Reading
     pile_bytes: int
+    identities: Identities | None
 
     def piles(self, table: Table, first_file: int, notes: list[_Dealt]) -> Iterator[Pile]:
         """At its end it adds to the `notes`."""
         dealt, size = _Dealt(0, {}, {}, BadRows(self.reading.skip_bad_rows)), 0
-        for pile in threads.in_order(_pile, self._bundles(table, first_file, dealt)):
+        for pile in threads.in_order(partial(_pile, self.identities), self._bundles(table, first_file, dealt)):
             size += pile.size
             yield pile
         notes.append(dealt._replace(size=size))
@@ -98,23 +101,29 @@ class _Dealer:
             yield partial(self._read_files, table.of_files(places), first, own)
 
 
-def opened(data: Source, reading: Reading, *, one_person: bool) -> OpenLog | Log:
+def opened(data: Source, reading: Reading, roles: Sequence[str] = ROLES, *, one_person: bool) -> OpenLog | Log:
     if isinstance(data, Log):
         return read_history(data, reading)
-    return open_log(listed(data) if one_person else data, reading, one_person=one_person)
+    return open_log(listed(data) if one_person else data, reading, roles, one_person=one_person)
 
 
 def deal(
-    log: OpenLog | Log, reading: Reading, store: Store, bad: BadRows, finish: Finish, growth: float = 1
+    log: OpenLog | Log,
+    reading: Reading,
+    store: Store,
+    bad: BadRows,
+    finish: Finish,
+    growth: float = 1,
+    identities: Identities | None = None,
 ) -> list[Held]:
     """Keep what `finish` makes of each shard, which may be `growth` times as large.
 
-    It gets the shard's log, the place of each person's first row, and the shard's own bad rows. Others go to `bad`.
+    It gets the shard's log and its own bad rows; others go to `bad`. Ids that `identities` join are in one shard.
     """
     if isinstance(log, Log):  # it fits in memory, and so in one shard
-        return store.keep(operator.call, [partial(finish, log, np.arange(len(log.users)), BadRows(bad.skip))])
+        return store.keep(operator.call, [partial(finish, log, BadRows(bad.skip))])
     table, layout, heading = log
-    dealer, notes = _Dealer(layout, reading, store.shard_bytes // 2), list[_Dealt]()
+    dealer, notes = _Dealer(layout, reading, store.shard_bytes // 2, identities), list[_Dealt]()
     if store.is_remote and table.files is not None:
         heaps = store.keep(operator.call, list(dealer.tasks(table, store)))
         progress = Progress(f"Reading {table.name}: group of files", len(heaps))
@@ -134,7 +143,7 @@ def deal(
     count = int(growth * sum(dealt.size for dealt in notes)) // (store.shard_bytes * store.threads) + 1
     count = 1 if heading.is_one_person else min(count * store.threads, store.most_shards, BUCKETS)
     edges = (np.arange(count + 1) * BUCKETS // count).tolist()
-    gatherer = _Gatherer(heading, reading, names, types, table.is_grid, stretches, edges, finish)
+    gatherer = _Gatherer(heading, reading, names, types, table.is_grid, stretches, edges, finish, identities)
     return store.regroup(heaps, edges, gatherer.gather)
 
 
@@ -148,6 +157,7 @@ class _Gatherer:
     files: Sequence[Stretch]
     edges: list[int]
     finish: Finish
+    identities: Identities | None
 
     def gather(self, pieces: list[Pile], number: int) -> object:
         collector, places = Collector(self.names, as_text=self.is_grid), []
@@ -157,10 +167,10 @@ class _Gatherer:
         check_height(f"A shard of {self.heading.name}", collector.height)
         origin = Origin(self.heading.name, self.files, np.concatenate(places))
         log = log_of(self.heading, collector.finish(origin, bad := BadRows(self.reading.skip_bad_rows)), self.reading)
-        buckets, (low, high) = buckets_of(log.users), self.edges[number : number + 2]
+        buckets, (low, high) = buckets_of(log.users, self.identities), self.edges[number : number + 2]
         if ((buckets < low) | (buckets >= high)).any():
             raise RuntimeError("a person was dealt to the wrong shard")
-        return self.finish(log, _firsts(log), bad)
+        return self.finish(log, bad)
 
 
 def _for_workers(path: str) -> str:
@@ -168,11 +178,14 @@ def _for_workers(path: str) -> str:
     return os.path.realpath(path) if path.startswith(("/dev/", "/proc/")) else os.path.join(os.getcwd(), path)
 
 
-def _firsts(log: Log) -> Firsts:
+def firsts_of(log: Log) -> Firsts:
+    """The place of each person's first row in a shard's log. One who has none left comes last."""
+    if not len(log) or len(log.origin.stretches[0].numbers) < len(_LINES):  # it was never dealt
+        return np.arange(len(log.users))
     assert log.origin.kept is not None
-    if not len(log):
-        return np.zeros(len(log.users), np.int64)
-    return np.minimum.reduceat(log.origin.kept[log.source_rows], log.rows.starts[:-1]).astype(np.int64)
+    firsts, present = np.full(len(log.users), np.iinfo(np.int64).max), np.diff(log.rows.starts) > 0
+    firsts[present] = np.minimum.reduceat(log.origin.kept[log.source_rows], log.rows.starts[:-1][present])
+    return firsts
 
 
 def _placed(batch: Batch, file: int) -> dict[str, pl.Series]:
@@ -181,11 +194,11 @@ def _placed(batch: Batch, file: int) -> dict[str, pl.Series]:
     return batch.cells | {_PLACE: pl.Series(lines + file * len(_LINES))}
 
 
-def _pile(batches: list[dict[str, pl.Series]]) -> Pile:
+def _pile(identities: Identities | None, batches: list[dict[str, pl.Series]]) -> Pile:
     """It empties `batches`."""
     cells = {key: joined([batch.pop(key) for batch in batches]) for key in list(batches[0])}
     batches.clear()
-    keys = buckets_of_cells(cells["user"]) if "user" in cells else np.zeros(len(cells[_PLACE]), np.uint16)
+    keys = buckets_of_cells(cells["user"], identities) if "user" in cells else np.zeros(len(cells[_PLACE]), np.uint16)
     return Pile.of(
         pl.DataFrame({key: narrowed(c) if key != _PLACE and len(c) else c for key, c in cells.items()}), keys
     )

@@ -12,6 +12,7 @@ from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.privacy.accounting import Cost, check_epsilon
 from hushrec.recipe import Recipe
 from hushrec.reports.sections import as_text
+from hushrec.scope import Moment
 from hushrec.studies import risk_report
 from hushrec.studies.groups import smallest_groups
 from hushrec.studies.linking import check_same_items, link
@@ -51,6 +52,9 @@ def risk(
     min_rating: float | None = None,
     verdict: bool = True,
     output: Place | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    identities: Source = None,
     **reading: Unpack[ReadingOptions],
 ) -> Risk:
     """Link people to their records in `data`, or in the release `against`; find the smallest groups; and try training.
@@ -69,11 +73,14 @@ def risk(
         scale=scale,
         unrated=unrated,
         min_rating=min_rating,
+        since=since,
+        until=until,
+        identities=identities,
         reading=Reading(**reading),
     )
     if output is not None:
-        check_writable(output, filter(is_path, (data, people, against, items)))
-    log = recipe.read(data) if verdict else read_log(data, recipe.reading)
+        check_writable(output, filter(is_path, (data, people, against, items, identities)))
+    log = recipe.read(data) if verdict else recipe.scope.whole(read_log(data, recipe.reading))
     release = log if against is None else read_log(against, recipe.reading, is_second=True)
     check_same_items(log, release)
     attributes = None if people is None else read_attributes(people, recipe.reading, log.person_header)

@@ -18,11 +18,13 @@ from hushrec.errors import InputError
 from hushrec.holding import Holding
 from hushrec.models import file
 from hushrec.models.generators import MOST_PEOPLE
-from hushrec.models.model import Model, load
+from hushrec.models.loading import load
+from hushrec.models.model import Model
 from hushrec.models.registry import METHODS
 from hushrec.options import check_whole
 from hushrec.privacy.ledger import Ledger
 from hushrec.recipe import Recipe
+from hushrec.scope import ScopeOptions
 from hushrec.synthesis import drawing
 from hushrec.training import charged_run, checkpoint_path
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from hushrec.studies.fidelity import Fidelity
 
 _TRAINING = {"trust", "delta", "items", "scale", "unrated", "min_rating", "mergers", "colluders", "dropout"}
+_TRAINING |= ScopeOptions.__annotations__.keys()
 _notes = logging.getLogger("hushrec")
 
 
@@ -70,7 +73,7 @@ def synth(
     reading, given = Reading.among(given), {name: value for name, value in given.items() if name not in KEYWORDS}
     if unknown := given.keys() - _TRAINING:
         raise TypeError(f"synth() got an unexpected keyword argument {min(unknown)!r}")
-    inputs = [*filter(is_path, (data, given.get("items"))), Ledger(ledger).path]
+    inputs = [*filter(is_path, (data, given.get("items"), given.get("identities"))), Ledger(ledger).path]
     written = [] if output is None else [output, drawing.statement_path(output)]
     if isinstance(data, Model | Synthesis) or (is_path(data) and file.is_model(data)):
         _check_outputs(written, inputs)
@@ -100,7 +103,7 @@ def synth(
     if report is not None and kept is None:
         read()
         return Synthesis(None, fidelity=trials[0].report(None))
-    with charged_run(recipe, read, (data, None), ledger, kept) as generator:
+    with charged_run(recipe, read, given | {"data": data}, ledger, kept) as generator:
         try:
             made = _drawn(generator, size, output) if len(generator.catalogue) else None
             if made is not None and trials:

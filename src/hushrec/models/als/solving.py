@@ -16,7 +16,7 @@ from hushrec.models.als.queries import (
     rating_equations,
     unpacked,
 )
-from hushrec.models.mf.items import Matrix
+from hushrec.models.memory import Matrix
 from hushrec.models.mf.solver import Solver
 from hushrec.models.rounds import Round, Rounds, Sum
 from hushrec.models.topn.head import Head, Reader

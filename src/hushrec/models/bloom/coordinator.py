@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from hushrec.models.bloom.queries import HASHES, bits_of, co_liked_bits, liked_bits
 from hushrec.models.census import Choice, count_people, measure_popularity, most_popular
 from hushrec.models.likes import find_min_rating
+from hushrec.models.memory import Matrix
 from hushrec.models.rounds import Plan, Round, Rounds
 from hushrec.models.scorer import Arrays, slots_of
 from hushrec.models.topn.coordinator import find_axes, find_popular
 from hushrec.models.topn.head import Head, Reader
 from hushrec.models.topn.projection import Projection
-from hushrec.models.topn.subspace import Matrix
 from hushrec.privacy.budget import Reading
 
 PER_ITEM = ("popularity", "base")

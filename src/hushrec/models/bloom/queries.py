@@ -8,7 +8,7 @@ from hushrec.data.histories import Histories
 from hushrec.models.likes import is_like
 from hushrec.models.rounds import query
 from hushrec.models.shapes import BIT_SLOTS, MOST_BITS, gives, takes
-from hushrec.models.topn.query import CO_LIKE_ARRAYS, taste_cells
+from hushrec.models.topn.query import CO_LIKE_ARRAYS, weighted_taste_cells
 from hushrec.privacy.bounding import Cells
 
 _MULTIPLIERS = np.array([0x9E3779B1, 0x6A09E667, 0xBB67AE85])  # the fractions of the golden ratio, root 2 and root 3
@@ -37,8 +37,9 @@ def liked_bits(block: Histories, min_rating: float, bits: float) -> dict[str, Ce
     liked, size = block.where(is_like(block, min_rating)), int(bits)
     if not HASHES <= size <= MOST_BITS:
         raise ValueError("a filter cannot have that many bits")
-    starts, rows, _ = _on_bits(liked.starts, bits_of(liked.items, size), np.zeros((len(liked.items), 0), "f4"), size)
-    return {"items": Cells.ones(starts, rows)}
+    weights = np.zeros((len(liked.items), 0), np.float32) if liked.levels is None else liked.weights()[:, None]
+    starts, rows, sums = _on_bits(liked.starts, bits_of(liked.items, size), weights, size)
+    return {"items": Cells.ones(starts, rows) if liked.levels is None else Cells(starts, rows, sums / HASHES**0.5)}
 
 
 @query
@@ -60,12 +61,11 @@ def co_liked_bits(
         raise ValueError("a filter cannot have so few bits")
     places = slots[bits_of(block.items, len(slots))]
     kept = is_like(block, min_rating) & np.all(places.T.copy() >= 0, axis=0)
-    starts, places = block.where(kept).starts, places.compress(kept, axis=0).astype(np.int64)
+    own, places = block.where(kept), places.compress(kept, axis=0).astype(np.int64)
     (own_weights, own_chances), own_probes = _summed(places, np.c_[weights, chances]).T.copy(), _summed(places, probes)
-    likes = np.arange(len(places), dtype=np.int32)
-    cells = taste_cells(starts, likes, own_weights, np.maximum(own_chances, 0), own_probes, popularity_part)
+    cells = weighted_taste_cells(own, own_weights, np.maximum(own_chances, 0), own_probes, popularity_part)
     cells /= np.float32(np.sqrt(HASHES))
-    return {"co_likes": Cells(*_on_bits(starts, places, cells, len(probes)))}
+    return {"co_likes": Cells(*_on_bits(own.starts, places, cells, len(probes)))}
 
 
 @njit(cache=True, nogil=True)

@@ -16,6 +16,7 @@ from hushrec.models.generators.queries import (
     step_likeness,
     taste_strengths,
 )
+from hushrec.models.memory import Matrix
 from hushrec.models.mf import coordinator as mf
 from hushrec.models.mf.solver import Solver
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
@@ -23,7 +24,6 @@ from hushrec.models.scorer import Arrays, slots_of, without_factors
 from hushrec.models.topn.coordinator import find_axes, find_popular
 from hushrec.models.topn.head import Reader
 from hushrec.models.topn.projection import Projection
-from hushrec.models.topn.subspace import Matrix
 from hushrec.privacy.budget import Reading
 
 _KEPT_FROM_POPULARITY = 0.15

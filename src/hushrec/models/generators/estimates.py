@@ -4,7 +4,7 @@ import numpy as np
 
 from hushrec.models.census import averaged
 from hushrec.models.generators.queries import LENGTH_EDGES, MOST_LEVELS, UNIFORM_SPREAD
-from hushrec.models.topn.subspace import Matrix
+from hushrec.models.memory import Matrix
 from hushrec.privacy.budget import Reading
 
 _USUAL_LENGTH = 10

@@ -23,6 +23,7 @@ class Hybrid(Deep):
     """The item network has been applied already. Only the person's is kept."""
 
     name, reads_attributes = "hybrid", True
+    weighs, carries_on, places = False, False, True
 
     def shapes(self) -> dict[str, tuple[int | str, ...]]:
         traits, width = self.arrays["traits"], self.factors.shape[-1] + 1
@@ -31,6 +32,9 @@ class Hybrid(Deep):
         sizes = {"": ("traits", width), ".hidden": ("traits", WIDTH), ".hidden.bias": (WIDTH,)}
         sizes[".output"] = (WIDTH, width)
         return super().shapes() | {"traits": ("traits",)} | {f"{NETWORK}person{name}": s for name, s in sizes.items()}
+
+    def moved(self, positions: NDArray[np.int32], items: int) -> Arrays:
+        return self.with_rows(super().moved(positions, items), np.setdiff1d(np.arange(items), positions), {})
 
     def guesses(self, block: Histories) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         """Each person's bias and factors by their attributes alone, and whether the model knows any of those."""

@@ -18,6 +18,7 @@ def _refusals(nearest: str) -> dict[str, str]:
 
 class KnnTopN(TopN):
     name, refusals = "knn", _refusals("topn")
+    carries_on = places = False
     own_arrays: ClassVar = TopN.own_arrays | _LISTS
 
     @classmethod
@@ -27,6 +28,7 @@ class KnnTopN(TopN):
 
 class KnnRatings(MatrixFactorization):
     name, refusals, damping = "knn", _refusals("mf"), 1.0
+    carries_on = places = False
     own_arrays: ClassVar = MatrixFactorization.own_arrays | _LISTS
 
     @classmethod

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from hushrec.models.census import floored, most_popular, standing_out
 from hushrec.models.knn.covariance import low_rank, masses, symmetric
 from hushrec.models.knn.queries import MOST_ITEMS, liked_pairs, rated_pairs
+from hushrec.models.memory import Matrix
 from hushrec.models.mf import coordinator as mf
 from hushrec.models.mf.solver import BiasSolver
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
 from hushrec.models.scorer import Arrays, slots_of
 from hushrec.models.topn.coordinator import find_popular, leaves_room
 from hushrec.models.topn.projection import RARE_BOOST, Projection
-from hushrec.models.topn.subspace import Matrix
 from hushrec.privacy.budget import Reading
 
 _HEAD_RANGE = (120, MOST_ITEMS)

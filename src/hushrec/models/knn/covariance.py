@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushrec.models.topn.subspace import Matrix
+from hushrec.models.memory import Matrix
 
 _MOST_RANK = 64
 # Nothing is believed until the top eigenvalue, squared, passes this many times what noise and chance could give.

@@ -5,6 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
+from hushrec.models.likes import as_present
 from hushrec.models.rounds import query
 from hushrec.models.shapes import HEAD_WEIGHTS, SLOTS, Shape, gives, takes
 from hushrec.models.topn.query import likes_among
@@ -20,7 +21,7 @@ def liked_pairs(
     block: Histories, min_rating: float, slots: NDArray[np.int32], weights: NDArray[np.float32]
 ) -> dict[str, Cells]:
     own = likes_among(block, min_rating, slots)
-    return {"pairs": Cells(*_products(own.starts, own.items, weights[own.items]))}
+    return {"pairs": _pairs(own, weights[own.items])}
 
 
 @query
@@ -48,17 +49,21 @@ def rated_pairs(
     rated = block.rated()
     owners, left = rated.owners(), rated.ratings - biases[rated.items]
     left = left - (np.bincount(owners, left, block.people) / (np.diff(rated.starts) + ridge))[owners]
-    own = Histories(rated.starts, slots[rated.items], left.clip(-limit, limit).astype(np.float32))
+    own = rated._replace(items=slots[rated.items], ratings=left.clip(-limit, limit).astype(np.float32))
     own = own.where(own.items >= 0)
     own_weights, owners = weights[own.items], own.owners()
 
     def over_pairs(values: np.ndarray) -> np.ndarray:
         return np.maximum(np.bincount(owners, values, own.people) ** 2 - np.bincount(owners, values**2, own.people), 0)
 
-    wide = own_weights.astype(np.float64)
-    overlap = over_pairs(wide * mainstream[own.items]) / np.sqrt(over_pairs(wide**2) + 1e-30)
-    pairs = Cells(*_products(own.starts, own.items, own_weights * own.ratings))
+    wide = own_weights.astype(np.float64) * own.lowered().weights()
+    overlap = over_pairs(wide * mainstream[own.items]) / np.sqrt(over_pairs(wide**2) + 1e-30) * own.presence()
+    pairs = _pairs(own, own_weights * own.ratings)
     return {"pairs": pairs, "overlap": Cells.dense(overlap[:, None])}
+
+
+def _pairs(own: Histories, values: NDArray[np.float32]) -> Cells:
+    return as_present(Cells(*_products(own.starts, own.items, values * own.lowered().weights())), own)
 
 
 @njit(cache=True, nogil=True)

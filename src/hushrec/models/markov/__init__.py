@@ -64,6 +64,7 @@ def _weigh(
 
 class Markov(NextItem):
     name = "markov"
+    carries_on = places = True
     own_arrays: ClassVar = NextItem.own_arrays | {"moves": ("rank", "rank")}
 
     @cached_property

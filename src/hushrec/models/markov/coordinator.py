@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from hushrec.models.census import floored, standing_out
+from hushrec.models.census import floored, remembered, standing_out
 from hushrec.models.markov.queries import CONSTANT, DECAY, near_likes, transitions
+from hushrec.models.memory import Matrix
 from hushrec.models.rounds import Plan, Round, Rounds, Sum
 from hushrec.models.scorer import Arrays, slots_of, without_factors
 from hushrec.models.topn.coordinator import find_popular, leaves_room
 from hushrec.models.topn.head import Head, Reader
 from hushrec.models.topn.projection import RARE_BOOST
-from hushrec.models.topn.subspace import Matrix, Subspace
+from hushrec.models.topn.subspace import Subspace
 from hushrec.privacy.budget import Reading
 
 _LEAST_HEAD = 300
-_SHARES = 1.2 ** np.arange(6)  # later rounds have better probes, so they get more
 _MOVES_PART = 0.06
 _SHARPNESS = 2.4  # over the root of the rank. A linear fit of log odds overshoots, and more so with more axes
 _WALKERS, _WALK = 100, 6
@@ -45,13 +45,13 @@ def rounds(plan: Plan, reader: NearReader) -> Rounds[Chain]:
     arrays = {"min_rating": np.array([min_rating]), "moves": np.zeros((0, 0))}
     arrays |= {"repeat_bonus": np.zeros(1), "stay_bonus": np.zeros(1)}
     if leaves_room(plan, popular):
-        count = int(np.clip(standing_out(popularity, plan.mu, 0.4), _LEAST_HEAD, reader.most_items))
+        count = int(np.clip(standing_out(popularity, plan.whole_mu, 0.4), _LEAST_HEAD, reader.most_items))
         head, share = (
             Head(popularity, count, RARE_BOOST, min_rating, reader),
             reader.part(people * plan.mu) * plan.unspent,
         )
         axes = yield from _axes(plan, head, people, reader.most_axes, (1 - _MOVES_PART) * share)
-        popularity = head.popularity()
+        popularity = remembered(plan, head.popularity())
         arrays |= yield from _moves(plan, head, popularity, axes, min_rating, _MOVES_PART * share)
     if arrays["moves"].any():
         plan.estimates.append(f"{len(arrays['moves'])} axes of order over {len(arrays['head']):,} items")
@@ -63,12 +63,13 @@ def rounds(plan: Plan, reader: NearReader) -> Rounds[Chain]:
 
 
 def _axes(plan: Plan, head: Head, people: float, most: int, share: float) -> Rounds[Matrix]:
-    signal = np.average(head.size, weights=head.size) * plan.mu
+    signal = np.average(head.size, weights=head.size) * plan.whole_mu
     rank = int(np.clip(5.5 * np.sqrt(signal), 2, min(len(head.items) - 2, most)))
     part = float(np.clip(0.03 * (signal / 100) ** -0.3, 0.01, 0.9))
-    subspace = Subspace(head.size * head.weights, head.weights, rank, 0.3 * people)
-    for own in _SHARES * share / _SHARES.sum():
+    subspace = Subspace(head, rank, 0.3 * people, plan.earlier_factors)
+    for own in subspace.shares * share:
         subspace.update((yield from head.ask(subspace.probes, part, plan.spend(own), _PURPOSE)), head.mass())
+    subspace.leave_in(plan.memory)
     return subspace.axes
 
 

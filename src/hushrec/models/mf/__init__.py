@@ -6,7 +6,7 @@ import numpy as np
 
 from hushrec.data.histories import Histories
 from hushrec.models.mf import coordinator
-from hushrec.models.mf.people import fold_in
+from hushrec.models.mf.people import fold_in, roots_of
 from hushrec.models.mf.solver import Solver
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.scorer import Arrays, Scorer, Tastes
@@ -16,6 +16,7 @@ class MatrixFactorization(Scorer):
     name = "mf"
     predicts_ratings = True
     reports_per_item = 1000
+    weighs = carries_on = places = True
     # `ridge` is that of a person's bias, and that of their factors.
     own_arrays: ClassVar = {"mean": (1,), "ridge": (2,), "unknown_base": (1,)}
 
@@ -34,7 +35,9 @@ class MatrixFactorization(Scorer):
 
     def tastes(self, block: Histories) -> Tastes:
         rated, mean = block.rated(), self.arrays["mean"]
-        biases, residuals = fold_in(rated.starts, rated.items, rated.ratings - mean, self._table, self._ridge)
+        biases, residuals = fold_in(
+            rated.starts, rated.items, rated.ratings - mean, roots_of(rated), self._table, self._ridge
+        )
         # By the normal equations, a person's factors are their items' factors weighted by residual / ridge.
         weights = pulls = residuals / self._factor_ridge
         if rated is not block:

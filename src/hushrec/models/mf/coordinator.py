@@ -9,7 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.models.census import Choice, count_people, floored, measure_popularity, most_popular, standing_out
+from hushrec.models.carrying import FORGETTING, ROUNDS
+from hushrec.models.census import (
+    Choice,
+    averaged,
+    count_people,
+    floored,
+    measure_popularity,
+    most_popular,
+    standing_out,
+)
+from hushrec.models.memory import Matrix
 from hushrec.models.mf.estimates import (
     FACTOR_SIZE,
     FadingAverage,
@@ -20,7 +30,7 @@ from hushrec.models.mf.estimates import (
     root_of_moments,
     shape_of_histories,
 )
-from hushrec.models.mf.items import ItemFilter, Matrix
+from hushrec.models.mf.items import ItemFilter
 from hushrec.models.mf.people import FACTOR_MASS_PART, MASS_PART
 from hushrec.models.mf.queries import item_gradients, own_mean, rated_items
 from hushrec.models.mf.solver import Solver
@@ -55,7 +65,7 @@ def rounds(plan: Plan, solver: Solver, part: float = 1.0) -> Rounds[Learnt]:
     popularity = yield from measure_popularity(plan, people, Choice(rated_items.__name__, {}), least, most)
     count = solver.most_items
     if plan.reports is not None:
-        count = min(count, max(standing_out(popularity, plan.mu, 0.2), _LEAST_RANDOMISED))
+        count = min(count, max(standing_out(popularity, plan.whole_mu, 0.2), _LEAST_RANDOMISED))
     head = most_popular(popularity, count)
     public = {"centre": centre, "half": half, "slots": slots_of(head, len(popularity.values))}
     table, spreads = np.zeros((0, 1)), Spreads()
@@ -95,7 +105,10 @@ def _mean_rating(plan: Plan, middle: float, half: float) -> Rounds[tuple[float, 
     sums = {"mean": Sum(1, 2, plan.spend(0.01), "the mean rating")}
     values, sigma = (yield Round(own_mean.__name__, {"centre": middle, "half": half}, sums))["mean"]
     count, total = values[0] * np.sqrt(2)
-    return max(count, sigma, 1.0), middle + half * shrunk_mean(total, count, sigma)
+    mean = middle + half * shrunk_mean(total, count, sigma)
+    if (earlier := plan.earlier_factors) is not None:
+        mean += (earlier.memory.others[0] - mean) * (1 - (plan.mu / plan.whole_mu) ** 2)
+    return max(count, sigma, 1.0), mean
 
 
 def _item_table(
@@ -110,20 +123,31 @@ def _item_table(
     root_length, typical = shape_of_histories(popularity, people)
     popularity = Reading(popularity.values[head], popularity.sigma)
     size = floored(popularity)
-    signal = float(np.clip(typical * plan.mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
+    signal = float(np.clip(typical * plan.whole_mu / 100, 0.005, 30))  # about 1 where privacy and chance err alike
     # Even with no noise, factors need several ratings each, and several items each among those that people rate.
     affordable = min(5.5 * np.sqrt(signal), typical * root_length / 4, people * root_length / typical / 3)
     rank = min(max(round(affordable), 1), solver.most_factors)
     shares = 1.45 ** np.arange(int(np.clip(9 + (3 if signal > 1 else 1.5) * np.log(signal), 3, solver.most_rounds)))
+    if (earlier := plan.earlier_factors) is not None:
+        rank, shares = max(rank, earlier.memory.estimate.shape[1] - 1), np.ones(ROUNDS)
     weights = (size / max(typical, size.min())) ** -_RARE_BOOST
     clear, length = np.maximum(popularity.values - popularity.sigma, 0) + 1e-9, 2 * root_length**2
     public = public | {"weights": weights.astype(np.float32), "long_history": length}
 
-    items, masses, spreads_so_far = ItemFilter(size, rank), FadingAverage(0.7), FadingAverage(0.5)
-    table, spreads = np.zeros((len(size), 1)), Spreads()
+    items, masses, spreads_so_far = (
+        ItemFilter(size, rank, None if plan.features is None else plan.features[head]),
+        FadingAverage(0.7),
+        FadingAverage(0.5),
+    )
+    table, spreads, variation = np.zeros((len(size), 1)), Spreads(), Reading(np.zeros((1, 4)), np.inf)
+    if earlier is not None:
+        variation = Reading(earlier.growth * earlier.memory.others[None, 2:], earlier.growth * earlier.memory.others[1])
+        spreads = estimate_spreads(variation, people)
+        table = items.carry_on(earlier, head, plan.mu)
     for number, share in enumerate(shares * (part * plan.unspent) / shares.sum()):
-        if number == 1:
-            table = np.c_[table, _first_factors(table[:, 0], items.features[:, 1], size, rank) * spreads.residual]
+        if table.shape[1] <= rank and (number or earlier is not None):
+            first = _first_factors(table[:, 0], items.features[:, 1], size, rank) * spreads.residual
+            table = np.c_[table, first[:, table.shape[1] - 1 :]]
         width, ridge = table.shape[1], spreads.ridge(table.shape[1] - 1)
         strength = length * _variances(table[:, 1:], clear)
         whitening = np.r_[1, FACTOR_SIZE * np.sqrt(1 + ridge[1:] / strength)]
@@ -148,7 +172,8 @@ def _item_table(
         readings = yield solver.asking(Round(item_gradients.__name__, public | state, sums), size, people)
 
         gradient, sigma = readings["gradient"]
-        spreads = estimate_spreads(spreads_so_far.add(readings["spreads"], share), people)
+        latest = averaged(variation, spreads_so_far.add(readings["spreads"], share))
+        spreads = estimate_spreads(latest, people)
         mass = estimate_mass(
             masses.add(Reading(gradient[:, width] / MASS_PART, sigma / MASS_PART), share), popularity, weights
         )
@@ -167,6 +192,9 @@ def _item_table(
         table = items.update(position + move, noise, chance, spreads.residual)
         table[:, 1:] *= _unwhitening(_variances(table[:, 1:], clear), spreads.ridge(1)[1] / length)
         table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True) / _LONGEST_ROW, 1)
+    memory = plan.memory
+    memory.others = np.r_[public["centre"], FORGETTING**0.5 * latest.sigma, latest.values[0]]
+    memory.head, memory.estimate, memory.variance, memory.position = head, items.estimate, items.variance, table
     return table, spreads
 
 

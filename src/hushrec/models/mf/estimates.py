@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushrec.models.mf.items import Matrix
+from hushrec.models.memory import Matrix
 from hushrec.models.mf.queries import MOMENT_WEIGHT
 from hushrec.privacy.budget import Reading
 

@@ -3,35 +3,51 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Matrix = NDArray[np.float64]
+from hushrec.models.carrying import FORGETTING, ROUNDS, Earlier
+from hushrec.models.memory import UNKNOWN, Matrix
 
 # Variances here are in units of the variance of a rating's residual, so they suit any use of the scale.
 _DRIFT = 3e-3  # how far an item's best value moves between rounds
 _BIAS_PRIOR, _FACTOR_PRIOR = (0.055, 0.11), (0.017, 0.018)  # variance across items: a guess, and its deviation
 _LEAST_VARIANCE = 6e-4
-_TREND_VARIANCE = 0.055
+_TREND_VARIANCE, _SLOPE_VARIANCE = 0.055, 0.02  # with popularity, and with each public feature
 
 
 class ItemFilter:
     """A Kalman filter for each cell of the item table, and empirical Bayes across items."""
 
-    def __init__(self, popularity: Matrix, rank: int) -> None:
+    def __init__(self, popularity: Matrix, rank: int, features: np.ndarray | None = None) -> None:
         trend = np.log(popularity) - np.average(np.log(popularity), weights=popularity)
-        self.features = np.c_[np.ones(len(popularity)), trend]
-        self._estimate = np.zeros((len(popularity), rank + 1))
-        self._variance = np.zeros_like(self._estimate)
-        self._started = 0  # columns that have had a reading
+        self.features = np.column_stack([np.ones(len(popularity)), trend, *([] if features is None else [features])])
+        self.estimate = np.zeros((len(popularity), rank + 1))
+        self.variance = np.full_like(self.estimate, UNKNOWN)
+        self._earlier: Earlier | None = None
+
+    def carry_on(self, earlier: Earlier, head: NDArray[np.intp], mu: float) -> Matrix:
+        """In a run of that `mu`. Returns the table that the earlier one ended with."""
+        self._earlier, self._worth = earlier, (earlier.mu / mu) ** 2
+        self.estimate, self.variance, table = earlier.memory.rows(head, self.estimate.shape[1])
+        return table[:, : earlier.memory.estimate.shape[1]]
 
     def update(self, readings: Matrix, noise: Matrix, chance: Matrix, spread: float) -> Matrix:
         """The table after `readings` of its first columns, whose variance is `noise` from privacy, which averages
         out over rounds, plus `chance` from having few ratings, which does not.
         """
         width = readings.shape[1]
-        estimate, variance = self._estimate[:, :width], self._variance[:, :width]
-        # Earlier readings of factors count for half, since people's own factors have moved.
-        before = variance * np.r_[1, [2] * (width - 1)] + _DRIFT * spread**2
-        gain = np.minimum(before / (before + noise), 0.9)  # full steps would oscillate
-        gain[:, self._started :], self._started = 1, width
+        estimate, variance = self.estimate[:, :width], self.variance[:, :width]
+        if self._earlier is None:
+            # Earlier readings of factors count for half, since people's own factors have moved.
+            before = variance * np.r_[1, [2] * (width - 1)] + _DRIFT * spread**2
+            gain = before / (before + noise)
+        else:
+            if self._worth:
+                # A weak run overrates how sure it is. It cannot have known more than its budget would show now.
+                variance[:], self._worth = np.maximum(variance, noise / ROUNDS / self._worth), 0.0
+            before = variance * np.r_[1, [FORGETTING] * (width - 1)] + _DRIFT * spread**2 * (
+                self._earlier.widening == 1
+            )
+            gain = self._earlier.gain(before, noise, chance)
+        gain = np.where(variance < UNKNOWN, np.minimum(gain, 0.9), 1)  # full steps would oscillate
         estimate += gain * (readings - estimate)
         variance[:] = (1 - gain) ** 2 * variance + gain**2 * noise
         if width > 1:
@@ -45,14 +61,14 @@ class ItemFilter:
 
 
 def _shrunk(estimate: Matrix, noise: Matrix, chance: Matrix, features: Matrix) -> Matrix:
-    """Pull each value toward its column's trend with popularity, by its share of the column's real variance."""
+    """Pull each value toward its column's trend with the features, by its share of the column's real variance."""
     width, variance = estimate.shape[1], noise + chance
     guess, deviation = np.array([_BIAS_PRIOR, *[_FACTOR_PRIOR] * (width - 1)]).T
-    products = (features[:, :, None] * features[:, None, :]).reshape(len(features), -1)
+    ridge = np.diag(1 / np.r_[[_TREND_VARIANCE] * 2, [_SLOPE_VARIANCE] * (features.shape[1] - 2)])
     real, trend = guess, np.zeros_like(estimate)
     for _ in range(3):
         precision = 1 / (real + variance)
-        normal = (precision.T @ products).reshape(width, 2, 2) + np.eye(2) / _TREND_VARIANCE
+        normal = np.array([(features.T * column) @ features for column in precision.T]) + ridge
         trend = features @ np.linalg.solve(normal, ((precision * estimate).T @ features)[:, :, None])[:, :, 0].T
         information = precision**2 / 2
         excess = np.einsum("ij,ij->j", information, (estimate - trend) ** 2 - variance)

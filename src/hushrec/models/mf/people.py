@@ -1,7 +1,8 @@
 """A person's own bias and factors, from their ratings and the item table, and the gradient that follows.
 
 The table has a row of (bias, factors...) for each item. A person is (bias, factors...) too, with a normal prior
-whose precision, relative to the noise in a rating, is `ridge`.
+whose precision, relative to the noise in a rating, is `ridge`. Where ratings differ in weight, `roots` has the root of
+each one's, and otherwise it is empty.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from hushrec.data.histories import Histories
 
 _compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 _in_llvm: Callable[[Callable[..., object]], Callable[..., None]] = intrinsic  # callers leave out the first argument
@@ -24,19 +28,23 @@ _LANES = 8  # rows of working tables are padded to a multiple of this
 _ROWS_IN_FLOAT32 = 256  # more would add up rounding errors
 
 
+def roots_of(rated: Histories) -> NDArray[np.float32]:
+    return np.zeros(0, np.float32) if rated.levels is None else np.sqrt(rated.weights())
+
+
 @_compiled
 def fold_in(
-    starts: np.ndarray, items: np.ndarray, ratings: np.ndarray, table: np.ndarray, ridge: np.ndarray
+    starts: np.ndarray, items: np.ndarray, ratings: np.ndarray, roots: np.ndarray, table: np.ndarray, ridge: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each person's bias, and the residual of each rating."""
+    """Each person's bias, and the residual of each rating times its weight."""
     width, biases, residuals = table.shape[1], np.empty(len(starts) - 1, np.float32), np.empty(len(items), np.float32)
     design, square, inverse = _room(starts, width)
     for number in range(len(biases)):
         first, count = starts[number], starts[number + 1] - starts[number]
-        _solve(items, ratings, first, count, table, ridge, design, square, inverse)
+        _solve(items, ratings, roots, first, count, table, ridge, design, square, inverse)
         biases[number] = inverse[0, width]
         for row in range(count):
-            residuals[first + row] = design[row, width]
+            residuals[first + row] = design[row, width] * design[row, 0]
     return biases, residuals
 
 
@@ -45,6 +53,7 @@ def gradients(
     starts: np.ndarray,
     items: np.ndarray,
     ratings: np.ndarray,
+    roots: np.ndarray,
     table: np.ndarray,
     ridge: np.ndarray,
     weights: np.ndarray,
@@ -70,13 +79,15 @@ def gradients(
         first, count = starts[number], starts[number + 1] - starts[number]
         if count == 0:
             continue
-        squares = _solve(items, ratings, first, count, table, ridge, design, square, inverse)
+        squares = _solve(items, ratings, roots, first, count, table, ridge, design, square, inverse)
 
-        freedom, factor_mass = float(count - width), 0.0
+        freedom, factor_mass = float(-width), 0.0
+        for row in range(count):
+            freedom += design[row, 0] * design[row, 0]
         for axis in range(width):
             freedom += inverse[axis, axis] * ridge[axis]
-        variance = (squares + _PRIOR_RATINGS * spread**2) / (freedom + _PRIOR_RATINGS)
-        if count > 1:
+        variance = (squares + _PRIOR_RATINGS * spread**2) / (max(freedom, 0.0) + _PRIOR_RATINGS)
+        if count > 1 and freedom > 0:
             own_variance = min(squares / max(freedom, 1e-3), 1.0)
             spreads[number, 0], spreads[number, 1], spreads[number, 3] = np.sqrt(own_variance), 0.5, own_variance
         spreads[number, 2] = min(np.sqrt(inverse[0, width] ** 2 + variance * inverse[0, 0]), 1.0)
@@ -89,25 +100,29 @@ def gradients(
 
         weight_squares, pull_squares = 0.0, 0.0
         for row in range(count):
-            design[row, width] = min(max(design[row, width], -limit), limit)
+            design[row, width] = min(max(design[row, width], -limit * design[row, 0]), limit * design[row, 0])
         _clear(pulls, count)
         for other in range(width + 1):
             for row in range(count):
                 _add_scaled(pulls, row, design[row, other], to_pulls, other)
         for row in range(count):
-            weight, own = weights[np.uint32(items[np.uint64(first + row)])], np.float32(0)
+            weight, own = weights[np.uint32(items[np.uint64(first + row)])] * design[row, 0], np.float32(0)
             for axis in range(width):
                 own += pulls[row, axis] * pulls[row, axis]
-            weight_squares, pull_squares = weight_squares + weight * weight, pull_squares + weight * weight * own
+            weight_squares, pull_squares = (
+                weight_squares + (weight * design[row, 0]) ** 2,
+                pull_squares + weight * weight * own,
+            )
 
         mass, factor_mass = MASS_PART * usual_length, FACTOR_MASS_PART * usual_length * factor_mass
         length = np.sqrt(pull_squares + weight_squares * (mass**2 + factor_mass**2))
         scale = np.float32(1 / max(length, usual_length * np.sqrt(max(weight_squares, least_weight))))
         for row in range(count):
             cell = np.uint64(first + row)
-            weight = weights[np.uint32(items[cell])] * scale
+            weight = weights[np.uint32(items[cell])] * scale * design[row, 0]
             for axis in range(width):
                 cells[cell, axis] = pulls[row, axis] * weight
+            weight *= design[row, 0]
             cells[cell, width], cells[cell, width + 1] = weight * mass, weight * factor_mass
     return cells, factors, spreads
 
@@ -126,6 +141,7 @@ def _room(starts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.nd
 def _solve(
     items: np.ndarray,
     ratings: np.ndarray,
+    roots: np.ndarray,
     first: int,
     count: int,
     table: np.ndarray,
@@ -136,8 +152,8 @@ def _solve(
 ) -> float:
     """Ridge regression on so many rows. It returns the sum of squared residuals.
 
-    A row of `design` becomes (1, the item's factors..., the residual). `inverse` becomes that of the normal matrix,
-    and beside it the person.
+    A row of `design` becomes (1, the item's factors..., the residual), times its root. `inverse` becomes that of the
+    normal matrix, and beside it the person.
     """
     width = table.shape[1]
     for row in range(count):
@@ -145,6 +161,9 @@ def _solve(
         for axis in range(width):
             design[row, axis] = table[item, axis]
         design[row, 0], design[row, width] = 1, ratings[np.uint64(first + row)] - table[item, 0]
+    for row in range(count if len(roots) else 0):
+        for axis in range(width + 1):
+            design[row, axis] *= roots[first + row]
     _clear(inverse, width)
     for start in range(0, count, _ROWS_IN_FLOAT32):
         _clear(square, width)

@@ -7,7 +7,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
-from hushrec.models.mf.people import gradients
+from hushrec.models.likes import as_present
+from hushrec.models.mf.people import gradients, roots_of
 from hushrec.models.rounds import query
 from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, SLOTS, Shape, takes
 from hushrec.privacy.bounding import Cells
@@ -25,15 +26,17 @@ GRADIENT_ARRAYS = {
 @query
 def rated_items(block: Histories) -> dict[str, Cells]:
     rated = block.rated()
-    return {"items": Cells.ones(rated.starts, rated.items)}
+    return {"items": Cells(rated.starts, rated.items, rated.weights()[:, None])}
 
 
 @query
 def own_mean(block: Histories, centre: float, half: float) -> dict[str, Cells]:
     """(1, the person's mean rating) / sqrt(2), for people who rated anything."""
     rated = block.rated()
-    counts, sums = np.diff(rated.starts), np.bincount(rated.owners(), (rated.ratings - centre) / half, block.people)
-    return {"mean": Cells.dense(np.c_[counts > 0, sums / np.maximum(counts, 1)] / np.sqrt(2))}
+    owners, weights, presence = rated.owners(), rated.weights(), rated.presence()
+    counts = np.diff(rated.starts) if rated.levels is None else np.bincount(owners, weights, block.people)
+    means = np.bincount(owners, weights * (rated.ratings - centre) / half, block.people) / np.maximum(counts, 1e-30)
+    return {"mean": Cells.dense(np.c_[presence, presence * means] / np.sqrt(2))}
 
 
 @query
@@ -53,18 +56,20 @@ def factors_and_gradients(
     whitening: NDArray[np.float32],
     factor_bound: float,
     long_history: float,
-    **tuning: float,
+    **tuning: Any,
 ) -> tuple[NDArray[np.float32], dict[str, Cells]]:
     """A person's whitened factors; and the gradient for their items, those factors' moments, and their spreads."""
     own = block._replace(items=slots.take(block.items))
     rated = own.where((own.items >= 0) & ~np.isnan(own.ratings))
     ratings = (rated.ratings - np.float32(centre)) / np.float32(half)
-    cells, factors, spreads = gradients(rated.starts, rated.items, ratings, table, ridge, weights, whitening, **tuning)
-    return factors, {
+    rows = rated.starts, rated.items, ratings, roots_of(rated.lowered())
+    cells, factors, spreads = gradients(*rows, table, ridge, weights, whitening, **tuning)
+    sums = {
         "gradient": Cells(rated.starts, rated.items, cells),
         "moments": Cells.dense(_moments(factors, np.diff(rated.starts) / long_history, factor_bound)),
         "spreads": Cells.dense(spreads),
     }
+    return factors, {name: as_present(own, rated) for name, own in sums.items()}
 
 
 @njit(cache=True, nogil=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hushrec.models.mf.items import Matrix
+from hushrec.models.memory import Matrix
 from hushrec.models.rounds import Round
 from hushrec.privacy.budget import Reading
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushrec.models.census import POPULARITY, Choice, count_people, measure_popularity, standing_out
+from hushrec.models.census import POPULARITY, Choice, count_people, measure_popularity, remembered, standing_out
 from hushrec.models.likes import find_min_rating
 from hushrec.models.rounds import Plan, Rounds
 from hushrec.models.topn.head import Head, Reader
@@ -10,7 +10,6 @@ from hushrec.models.topn.projection import RARE_BOOST, Projection
 from hushrec.models.topn.subspace import Subspace
 
 _LEAST_HEAD = 300
-_SHARES = 1.2 ** np.arange(6)  # later rounds have better probes, so they get more
 # No axis is trusted until the strongest passes the first figure, and none fully until it passes the second.
 _EVIDENCE_RANGE = (1.1, 1.55)
 _ROUNDS_BEFORE_GIVING_UP = 4
@@ -34,21 +33,24 @@ def find_axes(plan: Plan, people: float, popular: Projection, reader: Reader) ->
     if not leaves_room(plan, popular):
         return popular
     popularity, min_rating = popular[:2]
-    count = int(np.clip(standing_out(popularity, plan.mu, reader.margin), _LEAST_HEAD, reader.most_items))
+    count = int(np.clip(standing_out(popularity, plan.whole_mu, reader.margin), _LEAST_HEAD, reader.most_items))
     head = Head(popularity, count, RARE_BOOST, min_rating, reader)
-    signal = np.average(head.size, weights=head.size) * plan.mu  # a typical liked item over a whole budget's noise
+    signal = (
+        np.average(head.size, weights=head.size) * plan.whole_mu
+    )  # a typical liked item over a whole budget's noise
     rank = int(np.clip(2.2 * np.sqrt(signal), 2, np.clip(len(head.items) // 4, 2, reader.most_axes)))
     part = float(np.clip(0.06 * (signal / 100) ** -0.3, 0.01, 0.9))
-    subspace = Subspace(head.size * head.weights, head.weights, rank, people * (1 - part))
-    for number, share in enumerate(_SHARES * plan.unspent / _SHARES.sum()):
+    subspace = Subspace(head, rank, people * (1 - part), plan.earlier_factors)
+    for number, share in enumerate(subspace.shares * plan.unspent):
         if number == _ROUNDS_BEFORE_GIVING_UP and subspace.evidence < 1:
             # Spending the rest on the leaders alone makes up for what the search for axes has cost.
             leaders = Head(head.popularity(), min(_LEADERS, count), 0.0, min_rating, reader)
             yield from leaders.ask(np.zeros((len(leaders.items), 0)), 1.0, plan.spend(plan.unspent), POPULARITY)
-            return Projection(leaders.popularity(), min_rating)
+            return Projection(remembered(plan, leaders.popularity()), min_rating)
         reading = yield from head.ask(subspace.probes, part, plan.spend(share), "which items are liked together")
         subspace.update(reading, head.mass())
+        subspace.leave_in(plan.memory)
 
     trust = subspace.trust * np.interp(subspace.evidence, _EVIDENCE_RANGE, (0, 1))
     axes = (subspace.axes * np.sqrt(trust))[:, trust > 0]
-    return Projection(head.popularity(), min_rating, head.items, head.size, head.mass(), axes)
+    return Projection(remembered(plan, head.popularity()), min_rating, head.items, head.size, head.mass(), axes)

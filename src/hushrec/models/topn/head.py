@@ -3,11 +3,11 @@
 import numpy as np
 
 from hushrec.models.census import averaged, floored, most_popular
+from hushrec.models.memory import Matrix
 from hushrec.models.rounds import Round, Rounds, Sum
 from hushrec.models.scorer import slots_of
 from hushrec.models.topn.query import co_likes
-from hushrec.models.topn.subspace import Matrix
-from hushrec.privacy.budget import Reading
+from hushrec.privacy.budget import Reading, UnevenReading
 
 
 class Reader:
@@ -48,16 +48,16 @@ class Head:
     def popularity(self) -> Reading:
         """Every item's popularity, improved by the masses. The deviation is that of the head's typical item."""
         first, second, variance = self._two_readings()
-        prior = self._popularity.sigma**2 + 1e-12
-        gain = prior / (prior + variance + (0.03 * first) ** 2)
-        values = self._popularity.values.copy()
+        values, variances = self._popularity.values.copy(), self._popularity.variances() + 1e-12
+        gain = variances[self.items] / (variances[self.items] + variance + (0.03 * first) ** 2)
         values[self.items] += gain * (second - first)
-        return Reading(values, float(np.sqrt(prior * (1 - np.average(gain, weights=self.size)))))
+        variances[self.items] *= 1 - gain
+        return UnevenReading.of(values, variances, float(np.sqrt(np.average(variances[self.items], weights=self.size))))
 
     def mass(self) -> Matrix:
         """The weight that each item gets from people, improved by its popularity."""
         first, second, variance = self._two_readings()
-        prior = self._popularity.sigma**2 + (0.1 * first) ** 2 + 1e-12
+        prior = self._popularity.variances()[self.items] + (0.1 * first) ** 2 + 1e-12
         estimate = first + (second - first) * prior / (prior + variance)
         return self.weights * np.maximum(estimate, 0.3 * np.sqrt(variance) + 1e-3)
 

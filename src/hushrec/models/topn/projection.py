@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hushrec.models.memory import Matrix
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays, without_factors
-from hushrec.models.topn.subspace import Matrix
 from hushrec.privacy.budget import Reading
 
 RARE_BOOST = 0.3  # people weigh an item by its popularity to the minus this

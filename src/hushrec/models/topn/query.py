@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
-from hushrec.models.likes import is_like
+from hushrec.models.likes import as_present, is_like
 from hushrec.models.rounds import query
 from hushrec.models.shapes import HEAD_TABLE, HEAD_WEIGHTS, SLOTS, takes
 from hushrec.privacy.bounding import Cells
@@ -30,8 +30,24 @@ def co_likes(
     the remainder, so that everyone uses their whole unit length.
     """
     own = likes_among(block, min_rating, slots)
-    values = taste_cells(own.starts, own.items, weights, chances, probes, popularity_part)
+    if own.levels is None:
+        values = taste_cells(own.starts, own.items, weights, chances, probes, popularity_part)
+    else:
+        values = weighted_taste_cells(own, weights[own.items], chances[own.items], probes[own.items], popularity_part)
     return {"co_likes": Cells(own.starts, own.items, values)}
+
+
+def weighted_taste_cells(
+    own: Histories, weights: np.ndarray, chances: np.ndarray, probes: np.ndarray, part: float
+) -> NDArray[np.float32]:
+    """`taste_cells`, from arrays that have a row for each like."""
+    likes = np.arange(len(own.items), dtype=np.int32)
+    if own.levels is not None:
+        relative = own.lowered().weights()
+        weights, probes = weights * relative, probes * relative[:, None]
+    return as_present(
+        Cells(own.starts, likes, taste_cells(own.starts, likes, weights, chances, probes, part)), own
+    ).values
 
 
 def likes_among(block: Histories, min_rating: float, slots: NDArray[np.int32]) -> Histories:

@@ -5,18 +5,21 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from numbers import Real
 from typing import Any
 
 from hushrec import defaults
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.columns import entries_of
+from hushrec.data.identities import read_identities
 from hushrec.data.log import Log
 from hushrec.data.paths import STANDARD_INPUT, is_path
+from hushrec.data.weighing import Weighing
 from hushrec.errors import InputError
 from hushrec.models.bloom import Bloom
 from hushrec.models.deep import Deep
 from hushrec.models.likes import least_possible_like
-from hushrec.models.registry import MODELS, model_named
+from hushrec.models.registry import MODELS, model_named, names_that
 from hushrec.models.scorer import Scorer
 from hushrec.recipe import Recipe
 
@@ -25,6 +28,8 @@ LARGE_ROWS = 5_000_000
 _MOST_IN_REPORTS = 10_000  # borrowed items; a randomised report costs time for each
 _SLOW_WHEN_LARGE = ("als", "bloom", "latent")
 _FEDERATION = ("mergers", "colluders", "dropout")
+_SHARED: tuple[str, ...] = ("delta", "items", "scale", "unrated", "min_rating", "since", "until", "identities")
+_SHARED += ("event_weights", "half_life", "allow_seen")
 
 Names = str | Sequence[str] | None
 
@@ -61,6 +66,7 @@ class Field:
     def __init__(self, model: Names, trust: Names, split: str | None, slow: bool, given: Mapping[str, Any]) -> None:
         self._named, self._trusts = _names("--model", model, MODELS), _names("--trust", trust, TRUSTS) or list(TRUSTS)
         self._slow, self._given = slow, {name: value for name, value in given.items() if value is not None}
+        self._identities = self._given.get("identities")  # read once
         self._of_ratings = self._learns_ratings()
         self.split = split or ("next" if any(self._kind(name).reads_order for name in self._named) else "person")
         usual = "mf" if self._of_ratings else "markov" if self.split == "next" else "topn"
@@ -120,8 +126,8 @@ class Field:
             raise InputError("mf predicts ratings, so it needs --scale, and no --min-rating.")
         if "bits" in self._given and ("bloom" not in self._models or self._of_ratings):
             raise InputError("--bits goes with bloom, which is not among these models.")
-        if "item_features" in self._given and "hybrid" not in self._models:
-            raise InputError("--item-features goes with hybrid, which is not among these models.")
+        if "item_features" in self._given and not any(self._kind(name).places for name in self._models):
+            raise InputError(f"--item-features goes with {names_that('places')}, which are not among these models.")
         if self._given.keys() & _FEDERATION and "federated" not in self._trusts:
             raise InputError("--mergers, --colluders and --dropout go with federated, which is not in --trust.")
 
@@ -151,13 +157,16 @@ class Field:
 
     def _entry(self, name: str, trust: str, items: Catalogue | None = None, borrows: bool = False) -> Entry:
         """`items` spares reading the list again."""
-        shared = ("delta", "items", "scale", "unrated", "min_rating")
+        shared = _SHARED + ("item_features",) * self._kind(name).places
         options: dict[str, Any] = {"model": name, "trust": trust}
         options |= {key: self._given[key] for key in shared if key in self._given}
         if "scale" in options and model_named(name, has_scale=True) is not self._kind(name):
             options["min_rating"] = least_possible_like(options.pop("scale"), options.get("min_rating"))
         options |= self._own_options(name, trust)
         run_with: dict[str, Any] = options if items is None else options | {"items": items.ids}
+        if "identities" in options:
+            self._identities = read_identities(self._identities, self._given["reading"])
+            run_with = run_with | {"identities": self._identities}
         return Entry(Recipe.on_one_machine(epsilon=1, reading=self._given["reading"], **run_with), options, borrows)
 
 
@@ -171,9 +180,13 @@ def _names(option: str, given: Names, among: Sequence[str]) -> list[str]:
 
 def _words(name: str, value: Any) -> list[str]:
     """What was given as a table has its option's name in capitals."""
-    if name in ("data", "items", "item_features", "people", "ledger"):
+    if name in ("data", "items", "item_features", "people", "identities", "ledger"):
         path = os.fspath(value) if is_path(value) else name.upper()
         return [os.path.join(os.curdir, path) if path.startswith("-") and path != STANDARD_INPUT else path]
     if value is True:
         return []
-    return [each if isinstance(each, str) else f"{each:.15g}" for each in (value if name == "scale" else [value])]
+    if name == "event_weights" and isinstance(value, Mapping):
+        return [",".join(f"{kind}={weight:g}" for kind, weight in value.items())]
+    if name == "half_life":
+        value = Weighing.checked(half_life=value).half_life
+    return [f"{each:.15g}" if isinstance(each, Real) else str(each) for each in (value if name == "scale" else [value])]

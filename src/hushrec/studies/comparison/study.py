@@ -14,13 +14,14 @@ from hushrec.attacks.confidence import most_accuracy, most_found
 from hushrec.data.output import check_writable, replacing
 from hushrec.data.paths import Place, Source, is_path
 from hushrec.data.people import read_attributes
-from hushrec.data.reading import Reading, ReadingOptions
+from hushrec.data.reading import Reading
 from hushrec.errors import InputError
 from hushrec.evaluation.bench import LEAST_SCORED, Bench, usual_length
 from hushrec.evaluation.splits import split_log
 from hushrec.models.model import check_length
 from hushrec.options import check_whole
 from hushrec.privacy.accounting import Cost, check_epsilon
+from hushrec.recipe import RecipeOptions, files_among
 from hushrec.reports.sections import as_text
 from hushrec.studies.comparison import report
 from hushrec.studies.comparison.advice import Recommendation, advise
@@ -81,33 +82,25 @@ def compare(
     n: int | None = None,
     allow_seen: bool = False,
     people: Source = None,
-    delta: float = defaults.DELTA,
-    items: Source = None,
-    scale: tuple[float, float] | None = None,
-    unrated: float | None = None,
-    min_rating: float | None = None,
-    bits: int | None = None,
-    item_features: Source = None,
-    mergers: int | None = None,
-    colluders: int | None = None,
-    dropout: float | None = None,
     ledger: Place | None = None,
-    **reading: Unpack[ReadingOptions],
+    **options: Unpack[RecipeOptions],
 ) -> Comparison:
     """Train on part of the log and score on the rest. No model leaves, so nothing is charged. `output` is a page.
 
     `ledger` only goes into the recommended command. If it is interrupted, the page has the runs that had finished.
     """
-    declared = {"delta": delta, "items": items, "scale": scale, "unrated": unrated, "min_rating": min_rating}
-    own = {"bits": bits, "item_features": item_features, "mergers": mergers, "colluders": colluders, "dropout": dropout}
+    if unknown := options.keys() - RecipeOptions.__annotations__.keys():
+        raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")
+    delta = options.setdefault("delta", defaults.DELTA)
+    given = {**options, "reading": Reading.among(options), "allow_seen": allow_seen or None}
     budgets, field = (
         _checked_epsilons(epsilons),
-        Field(model, trust, split, slow, declared | own | {"reading": Reading(**reading)}),
+        Field(model, trust, split, slow, given),
     )
     check_length(1 if n is None else n)
     check_whole("--runs", 1 if runs is None else runs, MOST_RUNS)
     if output is not None:
-        check_writable(output, filter(is_path, (data, people, items, item_features)))
+        check_writable(output, filter(is_path, files_among(options, data=data, people=people).values()))
     log = field.lead.recipe.read(data)
     attributes = None if people is None else read_attributes(people, field.lead.recipe.reading, log.person_header)
     entries = field.entries(log)

@@ -1,0 +1,76 @@
+"""What a run's rounds have made, as a model with its statement."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from hushrec.data.catalogue import Catalogue
+from hushrec.models.model import Model, Traffic
+from hushrec.models.rounds import Plan
+from hushrec.models.scorer import Arrays
+from hushrec.privacy.periods import Run
+from hushrec.privacy.statement import Statement
+from hushrec.recipe import Recipe
+
+
+def published(
+    recipe: Recipe,
+    arrays: Arrays,
+    items: Catalogue,
+    plan: Plan,
+    shares: Mapping[str, float],
+    person_column: str,
+    traffic: Traffic | None = None,
+) -> Model:
+    statement = Statement(
+        trust=recipe.trust,
+        epsilon=recipe.cost.epsilon,
+        delta=recipe.cost.delta,
+        person_column=person_column,
+        public=_public(recipe),
+        shares={purpose: round(share, 9) for purpose, share in shares.items()},
+        estimates=plan.estimates,
+        warnings=plan.warnings,
+        parties=None if recipe.devices is None else recipe.devices.parties(),
+        joins_ids=recipe.scope.identities is not None,
+    )
+    if statement.private:
+        statement = replace(statement, runs=[Run(recipe.cost, recipe.scope.window)])
+    model = Model(
+        recipe.kind(arrays, len(items)),
+        items,
+        statement if recipe.earlier is None else statement.after(recipe.earlier.privacy.runs),
+        recipe.scale,
+        recipe.unrated,
+        traffic=traffic,
+        weighing=recipe.weighing,
+        allow_seen=recipe.allow_seen,
+        memory=plan.memory if recipe.kind.carries_on else None,
+    )
+    if recipe.kind.reads_attributes or (recipe.features is None and recipe.earlier is None):
+        return model
+    from hushrec.models import placing  # other runs need not load sparse matrices
+
+    return placing.after_training(model, recipe.features, recipe.earlier, keeps_retired=recipe.keeps_catalogue)
+
+
+def _public(recipe: Recipe) -> list[str]:
+    public = [] if recipe.devices is None else ["who took part in each round"]
+    if recipe.devices is None or recipe.devices.simulated:
+        public.append("the log's layout and column names")
+    if recipe.catalogue is not None:
+        titles = "" if recipe.catalogue.titles is None else ", with their titles"
+        whose = " that the earlier model has" * recipe.keeps_catalogue
+        public.append(f"the list of {len(recipe.catalogue):,} items{whose}{titles}")
+    if recipe.features is not None or (recipe.earlier is not None and recipe.earlier.stock.description is not None):
+        public.append("the items' features")
+    if recipe.scale is not None:
+        public.append(f"the rating scale, {recipe.scale[0]:g} to {recipe.scale[1]:g}")
+    if recipe.unrated is not None:
+        public.append(f"that {recipe.unrated:g} means unrated")
+    if recipe.min_rating is not None:
+        public.append(f"that ratings from {recipe.min_rating:g} up are likes")
+    elif recipe.scale is not None and not recipe.kind.predicts_ratings:
+        public.append(f"that ratings above {sum(recipe.scale) / 2:g} are likes")
+    if recipe.weighing:
+        public.append(f"that {recipe.weighing}")
+    return public
