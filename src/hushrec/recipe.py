@@ -117,16 +117,16 @@ class Recipe:
             raise InputError(f"--event-weights and --half-life go with {names_that('weighs')}.")
         if weighing and devices is not None:
             raise InputError("--event-weights and --half-life go with --trust central. Devices count each item alike.")
-        if keeps_catalogue := earlier is not None and items is None:
-            items = earlier and earlier.catalogue
+        kept = earlier.catalogue if earlier is not None and items is None else None
+        has_list = items is not None or kept is not None
         pure = kind.randomises or isinstance(devices, Local)
-        cost = _cost(epsilon, delta, pure=pure, needs_slack=items is None or issubclass(kind, Deep))
-        if devices is not None and items is None:
+        cost = _cost(epsilon, delta, pure=pure, needs_slack=not has_list or issubclass(kind, Deep))
+        if devices is not None and not has_list:
             raise InputError(
                 f"{devices.trust.title()} training needs --items, a public list of items. Every device sends a value"
                 " for each of them, so that none shows which it has."
             )
-        if kind.randomises and items is None:
+        if kind.randomises and not has_list:
             raise InputError(
                 f"--model {model} needs --items, a public list of items, from which to draw the false ones. Without"
                 f" such a list, use --model {'mf' if kind.predicts_ratings else 'popular'}."
@@ -145,7 +145,7 @@ class Recipe:
         if bits is not None and kind is not Bloom:
             raise InputError("--bits goes with --model bloom.")
         check_whole("--bits", bits := defaults.BITS if bits is None else bits, MOST_BITS, _LEAST_BITS)
-        catalogue = None if items is None else read_catalogue(items, reading)
+        catalogue = kept if items is None else read_catalogue(items, reading)
         features = None
         if item_features is not None:
             from hushrec.data.features import read_features  # other runs need not load sparse matrices
@@ -153,7 +153,7 @@ class Recipe:
             catalogue = (features := read_features(item_features, catalogue, reading)).catalogue
         declared = catalogue, scale, unrated, min_rating, int(bits), features, reading
         scope = Scope.checked(reading, since, until, identities)
-        recipe = cls(kind, devices, cost, *declared, scope, weighing, bool(allow_seen), earlier, keeps_catalogue)
+        recipe = cls(kind, devices, cost, *declared, scope, weighing, bool(allow_seen), earlier, kept is not None)
         if recipe.is_randomised and kind is not Bloom and len(catalogue or ()) > MOST_VALUES // 2:
             raise InputError(f"A report cannot cover more than {MOST_VALUES // 2:,} items. Use --model bloom.")
         return recipe

@@ -146,7 +146,7 @@ def test_catalogues(name, text, titles):
 
 
 def test_ids_come_back_as_given():
-    for ids in (["007", "7", "07"], [7, 2**62, -1], [str(2**70), "NA", "日本"]):
+    for ids in (["007", "7", "07"], [7, 2**62, -2], [str(2**70), "True", "日本"]):
         log = pl.DataFrame({"user": ids, "item": ids})
         lists = hushrec.train(log, epsilon=math.inf).recommend(log)
         assert sorted(lists.select("user", "item").rows()) == sorted((a, b) for a in ids for b in ids if a != b)

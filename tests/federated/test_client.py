@@ -34,7 +34,7 @@ def real_calls(ratings, films):
     for kind in (kind for kind in KINDS if "federated" not in kind.refusals):
         options = {"model": kind.name, "epsilon": 5, "items": films, "scale": (1, 5) if kind.predicts_ratings else None}
         calls |= {call.terms.query: call for call in recorded_calls(pytest.MonkeyPatch(), ratings, **options)}
-    assert QUERIES.keys() - calls.keys() == {"rounded_ratings", "own_traits"}
+    assert QUERIES.keys() - calls.keys() == {"rounded_ratings", "own_traits", "last_active"}
     return calls
 
 

@@ -11,7 +11,7 @@ from hushrec.models import file
 from hushrec.models.registry import KINDS
 
 FORMATS = Path(__file__).parents[1] / "formats"
-ANSWERS = {version: json.loads((FORMATS / f"answers-{version}.json").read_text()) for version in (1, 2)}
+ANSWERS = {version: json.loads((FORMATS / f"answers-{version}.json").read_text()) for version in (1, 2, 3)}
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ def test_a_persons_factors_are_their_ridge_regression():
     items, ridge = np.arange(3, 15, dtype=np.int32), np.array([4.0, *[0.5] * 5])
     design, target = np.c_[np.ones(12), table[items, 1:]], stars - table[items, 0]
     expected = np.linalg.solve(design.T @ design + np.diag(ridge), design.T @ target)
-    biases, residuals = fold_in(np.array([0, 12]), items, stars, table, ridge)
+    biases, residuals = fold_in(np.array([0, 12]), items, stars, np.zeros(0, np.float32), table, ridge)
     assert biases[0] == pytest.approx(expected[0], abs=1e-5)
     assert residuals == pytest.approx(target - design @ expected, abs=1e-5)
 

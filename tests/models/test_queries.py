@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -31,10 +32,12 @@ HISTORIES = {
 }
 
 
-def block_of(*people):
+def block_of(*people, weighed=False):
     items, ratings = (np.concatenate([person[part] for person in people]) for part in (0, 1))
     starts = np.cumsum([0, *(len(person[0]) for person in people)])
     block = Histories(starts, items.astype(np.int32), ratings.astype(np.float32))
+    if weighed:  # any number may be a level
+        block = block._replace(levels=block.ratings.astype(float) - 5)
     # Each person goes over the first half of their rows twice, and has a trait for each item.
     trail = (np.arange(len(items)) - starts[block.owners()]) % np.maximum(np.diff(starts) // 2, 1)[block.owners()]
     return block._replace(trail=Runs(starts, trail.astype(np.int32)), traits=Runs(starts, block.items))
@@ -65,6 +68,9 @@ def recorded(ratings, films, seeded_noise, few_steps):
             people = ratings.select("user", age=pl.col("user") % 5) if kind.reads_attributes else None
             items = films if public else None
             hushrec.train(ratings, model=kind.name, epsilon=epsilon, scale=scale, items=items, people=people)
+        for run in (kind for kind in KINDS if kind.weighs):
+            scale, this_run = (1, 5) if run.predicts_ratings else None, {}
+            hushrec.train(ratings, model=run.name, epsilon=5, scale=scale, items=films, half_life=200)
     return list(rounds.values())
 
 
@@ -75,9 +81,10 @@ def test_every_registered_query_is_tested(recorded):
 @pytest.mark.parametrize("history", HISTORIES)
 def test_no_history_passes_the_bound_or_touches_anothers_cells(recorded, history):
     person, others = HISTORIES[history], [([0, 3, 8], [5, 1, 4]), ([1, 2], [4, 4])]
-    for current, _ in recorded:
-        without, alone = totals(current, block_of(*others)), totals(current, block_of(person))
-        for name, total in totals(current, block_of(others[0], person, others[1])).items():
+    for current, people in recorded:
+        block = partial(block_of, weighed=people.levels is not None)
+        without, alone = totals(current, block(*others)), totals(current, block(person))
+        for name, total in totals(current, block(others[0], person, others[1])).items():
             assert np.array_equal(total - without[name], alone[name]), (current.query, name)
             assert np.sum(alone[name].astype(object) ** 2) <= MOST_STEPS**2, (current.query, name)
 

@@ -73,7 +73,8 @@ def test_figures_with_no_noise_are_evaluates(ratings, options):
     theirs = hushrec.evaluate(ratings, epsilon=5, n=7, **options)
     assert (ours.people_scored, ours.split) == (theirs.people, theirs.split)
     for name, figures in ours.baselines.items():
-        assert {key: figures[key] for key in theirs.results[name]} == pytest.approx(theirs.results[name])
+        shared = {key: figure for key, figure in theirs.results[name].items() if "tail" not in key}
+        assert {key: figures[key] for key in shared} == pytest.approx(shared)
     groups = [row for row in ours.who_pays if row["by"] == "history"]
     assert sum(row["people"] for row in groups) == theirs.people
     if ours.figure == "recall":

@@ -135,8 +135,6 @@ def find(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
 
 def read_catalogue(source: Source, reading: Reading = USUAL) -> Catalogue:
     """Read items, and titles if there are any, from a file, a table or a plain list of ids."""
-    if isinstance(source, Catalogue):
-        return source
     table, layout = open_items(source, reading, "--items")
     ids, cells, origin, _ = read_rows(table, layout.positions, reading, header=layout.header)
     return catalogue_of(ids["item"], cells.get("title"), origin)

@@ -135,7 +135,7 @@ def _by_usual_names(table: Table, roles: Sequence[str], advice: str) -> Layout:
         and (table.separator == "::" or is_100k)
         and not (any(found) and _is_word(table.names[2]))
     ):
-        return Layout({role: ROLES.index(role) for role in roles}, header=False, by_position=True)
+        return Layout({role: ROLES.index(role) for role in roles if role != EVENT}, header=False, by_position=True)
     if table.is_grid and not any(found):
         raise InputError(f"{table.name} has no header that says which column is the person. {_cure(table)}{advice}")
     positions = {}

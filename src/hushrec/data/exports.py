@@ -58,7 +58,7 @@ def refuse_formulas(ids: pl.Series) -> None:
     if len(formulas):
         raise InputError(
             f"A spreadsheet would run the id {formulas[0]!r} as a formula, so it is not written to CSV."
-            " Give the output a name that ends in .parquet, which keeps it as text, as does -o FILE.xlsx."
+            " Name the output as in -o FILE.parquet or -o FILE.xlsx, which keep it as text."
         )
 
 
