@@ -6,7 +6,7 @@ SHARED ?= ../shared
 WITH_DEADLINES := $(wildcard tests/federated/test_*client.py tests/federated/test_*deployment.py) \
 	tests/federated/test_pollster.py tests/federated/test_resuming.py tests/peer/test_network.py
 
-.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving reading scale doors browser pins
+.PHONY: demo test benchmark accuracy choices deep federated risk audit synth compare serving reading scale doors shop browser pins
 
 demo: .venv/has-hushrec
 	$(BIN)/hushrec demo
@@ -56,6 +56,9 @@ scale: .venv/has-benchmark
 
 doors: .venv/has-benchmark
 	$(BIN)/python benchmarks/doors.py $(SHARED)/data/raw $(OPTIONS)
+
+shop: .venv/has-hushrec
+	$(BIN)/python benchmarks/shop.py $(SHARED)/data/raw $(OPTIONS)
 
 # It needs wrk on the PATH.
 serving: .venv/has-benchmark

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hushrec.data.catalogue import Catalogue
 from hushrec.data.weighing import DAY
@@ -16,6 +16,9 @@ from hushrec.models.registry import names_that
 from hushrec.options import checked_scale
 from hushrec.privacy.ledger import Ledger
 from hushrec.privacy.periods import Window
+
+if TYPE_CHECKING:
+    from hushrec.data.features import Features
 
 _notes = logging.getLogger("hushrec")
 
@@ -52,6 +55,14 @@ def remembered(earlier: Model, items: Catalogue, window: Window, half_life: floa
     is_before = window.start >= memory.end or (memory.end == math.inf and window.start > memory.start)
     days = window.end / DAY - memory.end / DAY if max(window.end, memory.end) < math.inf else 0.0
     return Earlier(memory, is_before, 0.5 ** (max(days, 0) / (half_life or math.inf)))
+
+
+def features_for(items: Catalogue, earlier: Model) -> Features | None:
+    if earlier.stock.description is None:
+        return None
+    from hushrec.data.features import Features  # other runs need not load sparse matrices
+
+    return Features.of(earlier.stock.description.take(earlier.catalogue.positions(items.ids)), items)
 
 
 def warn_if_unpaid(earlier: Model, ledger: Ledger) -> None:

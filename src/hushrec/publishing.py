@@ -7,6 +7,7 @@ from hushrec.data.catalogue import Catalogue
 from hushrec.models.model import Model, Traffic
 from hushrec.models.rounds import Plan
 from hushrec.models.scorer import Arrays
+from hushrec.models.stock import Stock
 from hushrec.privacy.periods import Run
 from hushrec.privacy.statement import Statement
 from hushrec.recipe import Recipe
@@ -46,11 +47,13 @@ def published(
         allow_seen=recipe.allow_seen,
         memory=plan.memory if recipe.kind.carries_on else None,
     )
-    if recipe.kind.reads_attributes or (recipe.features is None and recipe.earlier is None):
+    if recipe.earlier is not None and recipe.keeps_catalogue:
+        model = replace(model, stock=Stock(retired=recipe.earlier.stock.retired))
+    if recipe.features is None or not recipe.kind.carries_on:  # hybrid's networks have taken them in
         return model
     from hushrec.models import placing  # other runs need not load sparse matrices
 
-    return placing.after_training(model, recipe.features, recipe.earlier, keeps_retired=recipe.keeps_catalogue)
+    return placing.after_training(model, recipe.features.description())
 
 
 def _public(recipe: Recipe) -> list[str]:
@@ -61,7 +64,7 @@ def _public(recipe: Recipe) -> list[str]:
         titles = "" if recipe.catalogue.titles is None else ", with their titles"
         whose = " that the earlier model has" * recipe.keeps_catalogue
         public.append(f"the list of {len(recipe.catalogue):,} items{whose}{titles}")
-    if recipe.features is not None or (recipe.earlier is not None and recipe.earlier.stock.description is not None):
+    if recipe.features is not None:
         public.append("the items' features")
     if recipe.scale is not None:
         public.append(f"the rating scale, {recipe.scale[0]:g} to {recipe.scale[1]:g}")

@@ -151,6 +151,8 @@ class Recipe:
             from hushrec.data.features import read_features  # other runs need not load sparse matrices
 
             catalogue = (features := read_features(item_features, catalogue, reading)).catalogue
+        elif earlier is not None and catalogue is not None:
+            features = inheriting.features_for(catalogue, earlier)
         declared = catalogue, scale, unrated, min_rating, int(bits), features, reading
         scope = Scope.checked(reading, since, until, identities)
         recipe = cls(kind, devices, cost, *declared, scope, weighing, bool(allow_seen), earlier, kept is not None)

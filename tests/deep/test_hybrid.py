@@ -114,7 +114,7 @@ def test_attributes_that_are_unknown_or_missing_are_said(models, log, caplog):
     ("options", "message"),
     [
         ({"model": "topn", "people": FEATURES}, "--people goes with --model hybrid"),
-        ({"model": "gru", "item_features": FEATURES}, "--item-features goes with --model hybrid"),
+        ({"model": "gru", "item_features": FEATURES}, "--item-features goes with topn"),
         ({"people": pl.DataFrame({"user": ["nobody"], "age": [3]})}, "Nobody in"),
         ({"people": pl.DataFrame({"user": [1]})}, "no column of attributes"),
         ({"people": FEATURES}, "does not say whose"),

@@ -69,7 +69,9 @@ def test_a_person_in_several_files_is_bounded_once():
 
 
 def test_a_shard_refuses_a_person_who_is_not_its_own(ratings, monkeypatch):
-    monkeypatch.setattr(dealing, "buckets_of_cells", lambda cells, _: (np.arange(len(cells)) % BUCKETS).astype(np.uint16))
+    monkeypatch.setattr(
+        dealing, "buckets_of_cells", lambda cells, _: (np.arange(len(cells)) % BUCKETS).astype(np.uint16)
+    )
     with pytest.raises(RuntimeError, match="wrong shard"):
         hushrec.train(ratings, epsilon=1, **SMALL)
     assert hushrec.budget().runs == 0

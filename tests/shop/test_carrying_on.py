@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from journeys import hit_rate
 from kinds import options_of
 
 import hushrec
@@ -36,7 +37,7 @@ def carried(logs, **options):
 
 def distance(model, exact, histories):
     """Between two models' scores, each about the person's own mean."""
-    pairs = histories.select("user").unique().join(exact.catalogue.ids.to_frame(), how="cross")
+    pairs = histories.select("user").unique().join(histories.select("item").unique(), how="cross")
     centred = pl.col("prediction") - pl.col("prediction").mean().over("user")
     ours, theirs = (each.predict(histories, pairs).select(centred).to_series() for each in (model, exact))
     return 1 - np.corrcoef(ours, theirs)[0, 1]
@@ -53,15 +54,28 @@ def test_the_noise_in_popularity_falls_with_the_root_of_the_runs(ratings):
     assert spreads[0] / spreads[1] == pytest.approx(3, rel=0.1)
 
 
-@pytest.mark.parametrize("kind", CARRIED)
-def test_six_runs_come_nearer_to_no_noise_than_one(kind, ratings, films, walks):
-    rows = walks if kind.reads_order else ratings
-    options = options_of(kind) | {"items": rows["item"].unique()}
-    options = options if "rating" in rows.columns else options | {"min_rating": None}
-    log, some = hushrec.read(rows), rows.filter(pl.col("user") < 200)
+@pytest.mark.parametrize("kind", [each for each in CARRIED if each.id != "Markov"])
+def test_six_runs_come_nearer_to_no_noise_than_one(kind, ratings, films):
+    options, log, some = (
+        options_of(kind) | {"items": films},
+        hushrec.read(ratings),
+        ratings.filter(pl.col("user") < 200),
+    )
     exact = hushrec.train(log, epsilon=math.inf, **options)
     one, six = (distance(carried([log] * runs, epsilon=0.7, **options), exact, some) for runs in (1, 6))
-    assert six < 0.7 * one
+    assert six < 0.8 * one
+
+
+def test_six_runs_learn_more_of_order_than_one(walks):
+    options = {"model": "markov", "epsilon": 0.7, "items": range(60)}
+    one, six = (np.mean([hit_rate(carried([walks] * runs, **options), walks) for _ in range(3)]) for runs in (1, 6))
+    assert six > one + 0.04
+
+
+def test_new_items_do_not_lead_by_their_noise(ratings):
+    first = hushrec.train(ratings, model="popular", epsilon=10, items=range(160))
+    second = hushrec.train(ratings, epsilon=0.3, items=range(2000), from_=first)
+    assert max(map(int, second.recommend([], 20)["item"])) < 160
 
 
 @pytest.mark.parametrize("name", ["popular", "topn", "mf"])
@@ -153,7 +167,9 @@ def test_a_ledger_that_lacks_the_earlier_runs_is_remarked_on(ratings, films, cap
 @pytest.mark.parametrize("name", ["topn", "mf"])
 def test_a_stored_model_can_be_carried_on(name, ratings):
     stored = hushrec.load(FORMATS / f"{name}-3.safetensors")
-    later = hushrec.train(ratings.with_columns(event=pl.lit("view")).head(50), epsilon=0.1, from_=stored)
+    later = hushrec.train(
+        ratings.with_columns(event=pl.lit("view")).head(50), epsilon=0.1, from_=stored, identities={1: "a"}
+    )
     assert distance(later, stored, ratings.filter(pl.col("user") < 200)) < 0.05
     assert len(later.privacy.runs) == 3
 

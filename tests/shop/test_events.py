@@ -11,7 +11,6 @@ from kinds import options_of
 from polars.testing import assert_frame_equal
 
 import hushrec
-from hushrec import InputError
 from hushrec.data.weighing import Weighing
 from hushrec.models.registry import KINDS
 
@@ -103,7 +102,7 @@ def test_a_purchase_or_a_late_event_outweighs_a_view_or_an_early_one(kind, event
 
 def test_predictions_are_those_of_weighted_ridge_regression(events, films):
     model = hushrec.train(events, model="mf", scale=(1, 5), items=films, half_life=100, **EXACT)
-    history, arrays = events.filter(pl.col("user") == 3), model.scorer.arrays
+    history, arrays = events.filter(pl.col("user") == events["user"].mode().min()), model.scorer.arrays
     weights = 0.5 ** ((history["timestamp"].max() - history["timestamp"]).to_numpy() / DAY / 100)
     design, rows = np.c_[np.ones(160), arrays["factors"]], model.catalogue.positions(history["item"])
     ridge = np.diag(np.repeat(arrays["ridge"], [1, design.shape[1] - 1]))
@@ -126,7 +125,7 @@ def test_a_saved_model_scores_alike_by_every_way_in(name, events, films, cli):
         assert_frame_equal(
             pl.read_csv(cli(f"recommend model some.csv -n 5 {more}").out.encode()), expected, check_dtypes=False
         )
-    one = some.filter(pl.col("user") == 3).drop("event")
+    one = some.filter(pl.len().over("user") == pl.len().over("user").max()).drop("event")
     assert_frame_equal(model.recommend(one), model.recommend(hushrec.read(one)))
     assert not np.allclose(scores(model, one), scores(model, one.drop("timestamp")))
 

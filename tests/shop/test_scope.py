@@ -59,7 +59,7 @@ def test_every_command_that_measures_joins_them_too(cli, cookies):
     TABLE.write_csv("ids.csv")
     assert json.loads(cli("risk log.csv --identities ids.csv --no-verdict --json").out)["people"] == 4000
     assert json.loads(cli("evaluate log.csv --epsilon 5 --identities ids.csv --json").out)["people"] <= 800
-    assert "'person' of --identities" in cli("synth log.csv --save made --epsilon 5 --identities ids.csv").out
+    assert "--identities," in cli("synth log.csv --save made --epsilon 5 --identities ids.csv").out
     more = "--model topn --trust central --epsilons 5 --runs 1 --since 2023-12 --half-life 52w"
     advice = cli(f"compare log.csv --identities ids.csv {more}").out
     assert "--since 2023-12 --identities ids.csv --half-life 364" in " ".join(advice.replace("\\", "").split())

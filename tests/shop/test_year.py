@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import hushrec
@@ -17,7 +18,7 @@ def test_a_year_in_a_shop():
     months = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(months) == 12
     assert all(month["spent"] <= 5 and month["failed"] == month["retired"] == 0 for month in months)
-    assert all(later["answered"] > earlier["answered"] for earlier, later in zip(months, months[1:], strict=False))
+    assert all(later["answered"] > earlier["answered"] for earlier, later in pairwise(months))
     assert sum(month["hits"] for month in months) > 1.3 * sum(month["popular"] for month in months)
     assert sum(month["alike"] for month in months) > 60
     account, model = hushrec.budget("shop/shop.ledger", export=True), hushrec.load("shop/model.safetensors").inspect()

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.data.runs import Runs, spread
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _PREFIX = "features."
 
@@ -50,6 +54,13 @@ class Description:
         starts, places = spread(self.tokens.starts, items)
         numbers = self.numbers[items] * (items >= 0)[:, None]
         return Description(numbers, Runs(starts, self.tokens.values[places]), self.weights[places])
+
+    def token_matrix(self) -> sparse.csr_array:
+        """With a column for each token that is used."""
+        from scipy import sparse  # slow to load, and scoring does without it
+
+        used, columns = np.unique(self.tokens.values, return_inverse=True)
+        return sparse.csr_array((self.weights, columns, self.tokens.starts), shape=(len(self.numbers), len(used)))
 
     @cached_property
     def lengths(self) -> NDArray[np.float64]:

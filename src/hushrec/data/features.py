@@ -40,6 +40,10 @@ class Features:
     digest: str
     lists_items: bool
 
+    @classmethod
+    def of(cls, description: Description, catalogue: Catalogue) -> Features:
+        return cls(catalogue, description.numbers, description.token_matrix(), digest="", lists_items=False)
+
     @cached_property
     def values(self) -> NDArray[np.float32]:
         """A few numbers for each item, with a mean squared length of 1."""

@@ -19,9 +19,7 @@ def guessed(
     if not weights.any() or not values.size:
         return np.zeros((len(wanted), values.shape[1]))
     weights = weights * weights.sum() / (weights @ weights)  # so that they total as many items as count
-    starts, numbers = description.tokens.starts, description.numbers
-    used, columns = np.unique(description.tokens.values, return_inverse=True)
-    tokens = sparse.csr_array((description.weights, columns, starts), shape=(len(numbers), len(used)))
+    numbers, tokens = description.numbers, description.token_matrix()
     heft = weights @ tokens[known].power(2)
     tokens = tokens[:, np.argsort(-heft, kind="stable")[: min(np.count_nonzero(heft), _MOST_TOKENS)]]
     design = sparse.hstack([sparse.csr_array(numbers), tokens], "csr", np.float64)

@@ -6,28 +6,24 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.data.features import Features
+from hushrec.data.description import Description
 from hushrec.models.guessing import guessed
 from hushrec.models.model import Model
-from hushrec.models.stock import Stock
 
 _CLEAR = 2.5  # deviations, above which an item's own popularity says more than its features do
+_IN_HEAD = 0.6  # of that, for one to keep the factors that it has
 _LEAST_VOTE = 0.01  # what one person adds to the popularity of each of 10,000 items
 
 
-def after_training(model: Model, features: Features | None, earlier: Model | None, *, keeps_retired: bool) -> Model:
-    """Without `features` it has those of the `earlier` model."""
-    stock = Stock(None if features is None else features.description())
-    if earlier is not None and features is None and earlier.stock.description is not None:
-        stock = Stock(earlier.stock.description.take(earlier.catalogue.positions(model.catalogue.ids)))
-    if earlier is not None and keeps_retired:
-        stock = replace(stock, retired=earlier.stock.retired)
+def after_training(model: Model, description: Description) -> Model:
     assert model.memory is not None
     popularity, reach = model.memory.popularity, _CLEAR * np.sqrt(model.memory.popularity_variance)
-    # An item that surely nobody has had is as good as new, whatever its place in the head.
-    is_new = (np.abs(popularity) + reach < _LEAST_VOTE) & model.scorer.predicts_ratings
-    if stock.description is not None:
-        stock = replace(stock, placed=np.intersect1d(model.scorer.head, np.flatnonzero(is_new)))
+    is_new, doubtful = np.zeros(len(popularity), np.bool_), popularity <= _IN_HEAD * reach
+    if model.scorer.predicts_ratings:
+        # Its factors have been pulled toward their features already. But an item that surely nobody has rated is new.
+        is_new = doubtful = np.abs(popularity) + reach < _LEAST_VOTE
+    replaced = np.intersect1d(model.scorer.head, np.flatnonzero(doubtful & (description.lengths > 0)))
+    stock = replace(model.stock, description=description, placed=replaced)
     return placed(replace(model, stock=stock), is_new, (popularity <= reach) & ~is_new)
 
 

@@ -50,9 +50,10 @@ def rounds(plan: Plan, reader: NearReader) -> Rounds[Chain]:
             Head(popularity, count, RARE_BOOST, min_rating, reader),
             reader.part(people * plan.mu) * plan.unspent,
         )
-        axes = yield from _axes(plan, head, people, reader.most_axes, (1 - _MOVES_PART) * share)
+        part = min(_MOVES_PART * plan.whole_mu / plan.mu, 0.2)  # moves are read anew in each run
+        axes = yield from _axes(plan, head, people, reader.most_axes, (1 - part) * share)
         popularity = remembered(plan, head.popularity())
-        arrays |= yield from _moves(plan, head, popularity, axes, min_rating, _MOVES_PART * share)
+        arrays |= yield from _moves(plan, head, popularity, axes, min_rating, part * share)
     if arrays["moves"].any():
         plan.estimates.append(f"{len(arrays['moves'])} axes of order over {len(arrays['head']):,} items")
     else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hushrec.models.carrying import FORGETTING, ROUNDS
+from hushrec.models.carrying import FORGETTING, ROUNDS, Earlier
 from hushrec.models.census import (
     Choice,
     averaged,
@@ -26,6 +26,7 @@ from hushrec.models.mf.estimates import (
     Spreads,
     estimate_mass,
     estimate_spreads,
+    raters,
     relative_mass,
     root_of_moments,
     shape_of_histories,
@@ -107,7 +108,9 @@ def _mean_rating(plan: Plan, middle: float, half: float) -> Rounds[tuple[float, 
     count, total = values[0] * np.sqrt(2)
     mean = middle + half * shrunk_mean(total, count, sigma)
     if (earlier := plan.earlier_factors) is not None:
-        mean += (earlier.memory.others[0] - mean) * (1 - (plan.mu / plan.whole_mu) ** 2)
+        known_mean, variation = _recalled(earlier)
+        mean += (known_mean - mean) * (1 - (plan.mu / plan.whole_mu) ** 2)
+        count = max(count, raters(variation))
     return max(count, sigma, 1.0), mean
 
 
@@ -141,8 +144,7 @@ def _item_table(
     )
     table, spreads, variation = np.zeros((len(size), 1)), Spreads(), Reading(np.zeros((1, 4)), np.inf)
     if earlier is not None:
-        variation = Reading(earlier.growth * earlier.memory.others[None, 2:], earlier.growth * earlier.memory.others[1])
-        spreads = estimate_spreads(variation, people)
+        spreads = estimate_spreads(variation := _recalled(earlier)[1], people)
         table = items.carry_on(earlier, head, plan.mu)
     for number, share in enumerate(shares * (part * plan.unspent) / shares.sum()):
         if table.shape[1] <= rank and (number or earlier is not None):
@@ -196,6 +198,12 @@ def _item_table(
     memory.others = np.r_[public["centre"], FORGETTING**0.5 * latest.sigma, latest.values[0]]
     memory.head, memory.estimate, memory.variance, memory.position = head, items.estimate, items.variance, table
     return table, spreads
+
+
+def _recalled(earlier: Earlier) -> tuple[float, Reading]:
+    """The mean rating, and the sums of people's spreads."""
+    others = earlier.memory.others
+    return others[0], Reading(earlier.growth * others[None, 2:], earlier.growth * others[1])
 
 
 def _unknown_bias(biases: Matrix, size: Matrix) -> float:

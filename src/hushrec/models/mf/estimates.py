@@ -53,6 +53,11 @@ def estimate_spreads(sums: Reading, people: float) -> Spreads:
     return Spreads(residual, float(np.clip(bias, residual / 4, 1)), max((squares - doubt) / count, residual**2))
 
 
+def raters(spreads: Reading) -> float:
+    """How many people are surely behind those sums."""
+    return float(2 * (spreads.values[0, 1] - 2 * spreads.sigma))
+
+
 def estimate_mass(measured: Reading, popularity: Reading, weights: Matrix) -> Matrix:
     """The weight that each item got: as measured, and as its popularity suggests."""
     guess, noise = popularity.values * weights, measured.sigma**2 + 1e-12

@@ -81,13 +81,14 @@ def gradients(
             continue
         squares = _solve(items, ratings, roots, first, count, table, ridge, design, square, inverse)
 
-        freedom, factor_mass = float(-width), 0.0
+        freedom, factor_mass, heft = float(count - width), 0.0, 0.0
         for row in range(count):
-            freedom += design[row, 0] * design[row, 0]
+            heft += design[row, 0] * design[row, 0]
         for axis in range(width):
             freedom += inverse[axis, axis] * ridge[axis]
-        variance = (squares + _PRIOR_RATINGS * spread**2) / (max(freedom, 0.0) + _PRIOR_RATINGS)
-        if count > 1 and freedom > 0:
+        freedom *= heft / count
+        variance = (squares + _PRIOR_RATINGS * spread**2) / (freedom + _PRIOR_RATINGS)
+        if count > 1:
             own_variance = min(squares / max(freedom, 1e-3), 1.0)
             spreads[number, 0], spreads[number, 1], spreads[number, 3] = np.sqrt(own_variance), 0.5, own_variance
         spreads[number, 2] = min(np.sqrt(inverse[0, width] ** 2 + variance * inverse[0, 0]), 1.0)
@@ -104,7 +105,9 @@ def gradients(
         _clear(pulls, count)
         for other in range(width + 1):
             for row in range(count):
-                _add_scaled(pulls, row, design[row, other], to_pulls, other)
+                # A rating of less weight has been fitted less.
+                heed = design[row, 0] * design[row, 0] if other < width else np.float32(1)
+                _add_scaled(pulls, row, heed * design[row, other], to_pulls, other)
         for row in range(count):
             weight, own = weights[np.uint32(items[np.uint64(first + row)])] * design[row, 0], np.float32(0)
             for axis in range(width):
