@@ -194,6 +194,14 @@ def test_a_memory_or_features_that_do_not_fit_are_refused(name, change):
         hushrec.load("model")
 
 
+def test_a_long_tail_does_not_flatten_the_biases_of_popular_items(raw):
+    rows = pl.read_csv(raw / "movietweetings-100k" / "ratings.dat", separator=":", has_header=False)[:, ::2]
+    rows.columns = ["user", "item", "rating", "timestamp"]
+    model = carried([hushrec.read(rows)] * 8, model="mf", scale=(0, 10), epsilon=1, items=rows["item"].unique())
+    top = rows.group_by("item").agg(pl.len(), pl.mean("rating")).top_k(20, by="len")
+    assert model.predict([], top["item"])["prediction"].std() > 0.6 * top["rating"].std()
+
+
 def test_twelve_runs_on_movielens_beat_one_with_a_twelfth_of_the_cap(raw):
     rows = pl.read_csv(raw / "ml-1m" / "ratings.dat", separator=":", has_header=False)
     rows = rows.select(user=pl.nth(0), item=pl.nth(2), rating=pl.nth(4), timestamp=pl.nth(6))

@@ -10,6 +10,7 @@ from hushrec.models.memory import UNKNOWN, Matrix
 _DRIFT = 3e-3  # how far an item's best value moves between rounds
 _BIAS_PRIOR, _FACTOR_PRIOR = (0.055, 0.11), (0.017, 0.018)  # variance across items: a guess, and its deviation
 _LEAST_VARIANCE = 6e-4
+_FEW_RATINGS = 0.05  # the chance in a mean of twenty
 _TREND_VARIANCE, _SLOPE_VARIANCE = 0.055, 0.02  # with popularity, and with each public feature
 
 
@@ -25,7 +26,7 @@ class ItemFilter:
 
     def carry_on(self, earlier: Earlier, head: NDArray[np.intp], mu: float) -> Matrix:
         """In a run of that `mu`. Returns the table that the earlier one ended with."""
-        self._earlier, self._worth = earlier, (earlier.mu / mu) ** 2
+        self._earlier, self._rounds_known = earlier, ROUNDS * (earlier.mu / mu) ** 2 + 1e-9
         self.estimate, self.variance, table = earlier.memory.rows(head, self.estimate.shape[1])
         return table[:, : earlier.memory.estimate.shape[1]]
 
@@ -40,12 +41,10 @@ class ItemFilter:
             before = variance * np.r_[1, [2] * (width - 1)] + _DRIFT * spread**2
             gain = before / (before + noise)
         else:
-            if self._worth:
-                # A weak run overrates how sure it is. It cannot have known more than its budget would show now.
-                variance[:], self._worth = np.maximum(variance, noise / ROUNDS / self._worth), 0.0
-            before = variance * np.r_[1, [FORGETTING] * (width - 1)] + _DRIFT * spread**2 * (
-                self._earlier.widening == 1
-            )
+            # A weak run overrates how sure it is. It cannot have known more than its budget would show now.
+            before = np.maximum(variance, noise / self._rounds_known) * np.r_[1, [FORGETTING] * (width - 1)]
+            before += _DRIFT * spread**2 * (self._earlier.widening == 1)
+            self._rounds_known += 1
             gain = self._earlier.gain(before, noise, chance)
         gain = np.where(variance < UNKNOWN, np.minimum(gain, 0.9), 1)  # full steps would oscillate
         estimate += gain * (readings - estimate)
@@ -70,7 +69,8 @@ def _shrunk(estimate: Matrix, noise: Matrix, chance: Matrix, features: Matrix) -
         precision = 1 / (real + variance)
         normal = np.array([(features.T * column) @ features for column in precision.T]) + ridge
         trend = features @ np.linalg.solve(normal, ((precision * estimate).T @ features)[:, :, None])[:, :, 0].T
-        information = precision**2 / 2
+        # An item of few ratings is far less of a full step than its mass suggests, and would hide the real variance.
+        information = (precision * _FEW_RATINGS / (_FEW_RATINGS + chance)) ** 2 / 2
         excess = np.einsum("ij,ij->j", information, (estimate - trend) ** 2 - variance)
         real = np.maximum((excess + guess / deviation**2) / (information.sum(axis=0) + deviation**-2), _LEAST_VARIANCE)
     return trend + (estimate - trend) * real / (real + 0.77 * noise + chance)
