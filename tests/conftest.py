@@ -1,6 +1,8 @@
 import csv
 import io
 import logging
+import os
+import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from hushrec.trust.federated import simulation as federated
 from hushrec.trust.local import simulation as local
 
 RAW = Path(__file__).resolve().parents[2] / "shared" / "data" / "raw"
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # a ledger waits for the disk at every charge
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,14 +32,14 @@ def _away_from_the_users_ledger(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def ledger(tmp_path, tmp_path_factory, monkeypatch):
+def ledger(tmp_path, monkeypatch):
     """Each test runs in an empty folder, with an empty ledger that lies outside it."""
-    path = tmp_path_factory.mktemp("ledger") / "ledger.sqlite"
-    hushrec.budget(path, new=True)
-    monkeypatch.setenv("HUSHREC_LEDGER", str(path))
     monkeypatch.chdir(tmp_path)
     logging.getLogger("hushrec").setLevel(logging.NOTSET)
-    return path
+    with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder:
+        hushrec.budget(path := Path(folder, "ledger.sqlite"), new=True)
+        monkeypatch.setenv("HUSHREC_LEDGER", str(path))
+        yield path
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from hushrec.defaults import DELTA
 from hushrec.errors import BudgetError, InputError
 from hushrec.privacy.accounting import EPSILON_RANGE, GAUSSIAN_PART, SLACK_PART
-from hushrec.privacy.balance import Balance
+from hushrec.privacy.balance import Balance, planned
 from hushrec.privacy.cap import Cap
 from hushrec.privacy.ledger import Ledger, Record
+from hushrec.privacy.periods import Run
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
 Schedule = str | int | Sequence[float]
 
 MOST_PLANNED = 10_000
-_RUNS_IN = {  # the most that each period can hold
-    "year": {"daily": 366, "weekly": 53, "monthly": 12, "quarterly": 4},
-    "quarter": {"daily": 92, "weekly": 14, "monthly": 3},
-    "month": {"daily": 31, "weekly": 5},
-    "week": {"daily": 7},
+_RUNS_IN = {  # the most that each period can hold, with weeks cut at its ends
+    "year": {"daily": 366, "weekly": 54, "monthly": 12, "quarterly": 4},
+    "quarter": {"daily": 92, "weekly": 14, "monthly": 3, "quarterly": 1},
+    "month": {"daily": 31, "weekly": 6, "monthly": 1},
+    "week": {"daily": 7, "weekly": 1},
+    "day": {"daily": 1},
 }
 _RUNS_A_YEAR = {"daily": 365, "weekly": 52, "monthly": 12, "quarterly": 4}
 _MOST_WITH_SLACK = round((1 - GAUSSIAN_PART) / SLACK_PART)
@@ -47,6 +49,7 @@ class Account(Balance):
         else:
             lines = [f"{left} pays for these {runs}:"]
             lines += [f"{number:>5}  --epsilon {each:g} {delta}" for number, each in enumerate(self.plan, 1)]
+        lines += [f"Keep each one's --since and --until within the {self.period}."] * bool(self.period)
         lines += ["With `train --from`, each adds to what the one before it learnt."] * (len(self.plan) > 1)
         if self.delta and len(self.plan) + self.runs >= _MOST_WITH_SLACK:
             lines.append(f"Give them --items: the cap's delta has room for under {_MOST_WITH_SLACK} runs without.")
@@ -70,7 +73,7 @@ def budget(
     delta: float | None = None,
     period: str | None = None,
     plan: Schedule | None = None,
-    export: bool | str | os.PathLike[str] = False,
+    export: bool | str | os.PathLike[str] | None = None,
 ) -> Account:
     """What a ledger has spent and has left. `new` makes it first. `cap` caps it at (cap, delta), in each `period`.
 
@@ -78,37 +81,45 @@ def budget(
     file to write them to.
     """
     accounts = Ledger(ledger)
-    if cap is None and (period is not None or (new and (delta is not None or plan is not None))):
-        option = "--period" if period else "--plan" if delta is None else "--delta"
-        raise InputError(
-            f"{option} {'divides' if option == '--plan' else 'is part of'} a cap. Give --cap too, or leave it out."
-        )
-    before = None if new else accounts.balance()
-    period = None if period == "none" else period or (before.period if before else None)
-    sizes = None if plan is None else _sizes(plan, period)
-    if not isinstance(export, bool):
+    if cap is None and (period is not None or (new and delta is not None)):
+        raise InputError(f"{'--period' if period else '--delta'} is part of a cap. Give --cap too, or leave it out.")
+    limit = None if new else accounts.cap()
+    if cap is not None:
+        period = None if period == "none" else period or (limit.period if limit else None)
+        limit = Cap(cap, (limit.delta if limit else DELTA) if delta is None else delta, period)
+    epsilons = None if plan is None else _planned(plan, limit, [] if new else accounts.runs())
+    if isinstance(export, str | os.PathLike):
         from hushrec.data.output import check_writable
 
         check_writable(export, [accounts.path])
-    if before is None:
-        accounts.create(None if cap is None else Cap(cap, DELTA if delta is None else delta, period))
-    elif cap is not None:
-        usual_delta = DELTA if before.cap is None else before.delta
-        accounts.set_cap(Cap(cap, usual_delta if delta is None else delta, period))
-    epsilons = None if sizes is None else accounts.plan(sizes)
-    if epsilons is not None and min(epsilons) < EPSILON_RANGE[0]:
-        raise BudgetError(f"Too little is left for that plan. {accounts.path} holds {accounts.balance()}")
+    if new:
+        accounts.create(limit)
+    elif cap is not None and limit is not None:
+        accounts.set_cap(limit)
     account = Account(**vars(accounts.balance(delta)), plan=epsilons, records=accounts.records() if export else None)
-    if not isinstance(export, bool):
+    if isinstance(export, str | os.PathLike):
         from hushrec.data.exports import write_table
 
         write_table([account.table()], export, ids=[])
     return account
 
 
+def _planned(plan: Schedule, cap: Cap | None, runs: list[Run]) -> list[float]:
+    if cap is None:
+        raise BudgetError("--plan divides a cap, and the ledger has none. Give --cap too.")
+    epsilons = planned(cap, runs, _sizes(plan, cap.period))
+    if min(epsilons) < EPSILON_RANGE[0]:
+        raise BudgetError(f"Too little is left of a cap of {cap.epsilon:g} for that plan.")
+    return epsilons
+
+
 def _sizes(plan: Schedule, period: str | None) -> list[float]:
     if isinstance(plan, str) and plan in _RUNS_A_YEAR:
-        return [1.0] * (_RUNS_A_YEAR[plan] if period is None else _RUNS_IN.get(period, {}).get(plan, 1))
+        if period is not None and plan not in _RUNS_IN[period]:
+            raise InputError(
+                f"--plan {plan} does not fit a cap for each {period}, under which a run reads one {period}."
+            )
+        return [1.0] * (_RUNS_A_YEAR[plan] if period is None else _RUNS_IN[period][plan])
     try:
         if isinstance(plan, Integral) or (isinstance(plan, str) and "," not in plan):
             sizes = [1.0] * min(int(plan), MOST_PLANNED + 1)

@@ -2,16 +2,15 @@
 
 import logging
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import polars as pl
 
-from hushrec import defaults
 from hushrec.data.catalogue import Catalogue, read_catalogue
 from hushrec.data.output import check_writable
 from hushrec.data.paths import Place, Source, is_path
-from hushrec.data.reading import Reading
+from hushrec.data.reading import Reading, ReadingOptions
 from hushrec.errors import InputError
 from hushrec.models.loading import model_of
 from hushrec.models.model import Model
@@ -30,38 +29,39 @@ def catalogue(
     items: Source,
     item_features: Source = None,
     output: Place | None = None,
-    encoding: str = defaults.ENCODING,
-    skip_bad_rows: bool = False,
+    **reading: Unpack[ReadingOptions],
 ) -> Model:
     """The model with `items` on offer, and no others. `item_features` place those that have no factors of their own.
 
     A retired item is never listed, but still counts in a history, and comes back as it was if it is offered again.
     """
-    old, reading = model_of(model), Reading(encoding=encoding, skip_bad_rows=skip_bad_rows)
+    old, how = model_of(model), Reading(**reading)
     old.refuse_generator()
     if output is not None:
-        check_writable(output, filter(is_path, (items, item_features)))
-    offered = read_catalogue(items, reading)
+        check_writable(output, filter(is_path, (items, item_features)), for_model=True)
+    offered = read_catalogue(items, how)
     if not len(offered):
         raise InputError("--items lists no item.")
     places = old.catalogue.positions(offered.ids)
     if len(old.catalogue) and not (places >= 0).any():
         raise InputError(
             f"None of --items, such as {offered.ids[0]!r}, is in the model, whose first is {old.catalogue.ids[0]!r}."
-            " Ids match as text, so 7 and 007 differ."
+            " List everything that is on offer. Ids match as text, so 7 and 007 differ."
         )
     changed, is_new = _restocked(old, offered, places)
     if item_features is not None:
         from hushrec.data.features import read_features  # these load sparse matrices
         from hushrec.models.placing import placed
 
-        changed = placed(_described(changed, read_features(item_features, changed.catalogue, reading), is_new), is_new)
+        changed = placed(_described(changed, read_features(item_features, changed.catalogue, how), is_new), is_new)
     elif is_new.any():
         _notes.warning("Without --item-features, new items come last in every list until the model is trained again.")
     if output is not None:
         changed.save(output)
     retired = np.count_nonzero(old.offered) - np.count_nonzero(old.offered[places[places >= 0]])
-    _notes.info("Added %s items, and retired %s.", f"{len(offered) - old.offered.sum() + retired:,}", f"{retired:,}")
+    _notes.info("Items added: %s. Retired: %s.", f"{len(offered) - old.offered.sum() + retired:,}", f"{retired:,}")
+    if 2 * retired > old.offered.sum():
+        _notes.warning("That is most of them. If the list was cut short, the whole one brings them back as they were.")
     return changed
 
 

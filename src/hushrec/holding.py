@@ -15,9 +15,9 @@ from hushrec.data.log import Log, check_rows
 from hushrec.data.origins import BadRows
 from hushrec.data.paths import Source
 from hushrec.data.people import People, read_people
+from hushrec.findings import Findings
 from hushrec.progress import Progress
 from hushrec.recipe import Recipe
-from hushrec.scope import Findings
 from hushrec.shards.crowd import Crowd
 from hushrec.shards.dealing import Firsts, deal, firsts_of, opened
 from hushrec.shards.stores import MEMORY, Held, Store
@@ -61,7 +61,7 @@ class Holding:
             items = recipe.catalogue or (told.items if items is None else items.joined(told.items))
             progress()
         bad.report(log.heading.name, survey.rows)
-        recipe.scope.report(log.heading.name, found)
+        found.report(log.heading.name, recipe.scope)
         check_rows(log.heading.name, survey.rows)
         if table is not None:
             table.check_named(sum(sizes))

@@ -32,7 +32,6 @@ def published(
         estimates=plan.estimates,
         warnings=plan.warnings,
         parties=None if recipe.devices is None else recipe.devices.parties(),
-        joins_ids=recipe.scope.identities is not None,
     )
     if statement.private:
         statement = replace(statement, runs=[Run(recipe.cost, recipe.scope.window)])

@@ -16,6 +16,7 @@ from hushrec.data.people import read_people
 from hushrec.data.reading import KEYWORDS, USUAL, Reading, ReadingOptions
 from hushrec.data.weighing import UNWEIGHTED, EventWeights, HalfLife, Weighing
 from hushrec.errors import InputError
+from hushrec.findings import Findings
 from hushrec.models.bloom import Bloom
 from hushrec.models.census import roughly
 from hushrec.models.deep import Deep
@@ -28,7 +29,7 @@ from hushrec.models.shapes import MOST_BITS
 from hushrec.options import check_whole, checked_rating, checked_scale
 from hushrec.privacy.accounting import Cost, check_delta
 from hushrec.privacy.terms import MOST_VALUES
-from hushrec.scope import EVERYTHING, Findings, Moment, Scope, ScopeOptions
+from hushrec.scope import EVERYTHING, Moment, Scope, ScopeOptions
 from hushrec.survey import Survey
 from hushrec.trust.federated.federation import Federation
 from hushrec.trust.local.setting import Local, effective_mu, people_needed
@@ -117,7 +118,7 @@ class Recipe:
             raise InputError(f"--event-weights and --half-life go with {names_that('weighs')}.")
         if weighing and devices is not None:
             raise InputError("--event-weights and --half-life go with --trust central. Devices count each item alike.")
-        kept = earlier.catalogue if earlier is not None and items is None else None
+        kept = earlier.catalogue if earlier is not None and items is None and item_features is None else None
         has_list = items is not None or kept is not None
         pure = kind.randomises or isinstance(devices, Local)
         cost = _cost(epsilon, delta, pure=pure, needs_slack=not has_list or issubclass(kind, Deep))
@@ -154,7 +155,7 @@ class Recipe:
         elif earlier is not None and catalogue is not None:
             features = inheriting.features_for(catalogue, earlier)
         declared = catalogue, scale, unrated, min_rating, int(bits), features, reading
-        scope = Scope.checked(reading, since, until, identities)
+        scope = Scope.checked(reading, since, until, identities, fades=weighing.half_life is not None)
         recipe = cls(kind, devices, cost, *declared, scope, weighing, bool(allow_seen), earlier, kept is not None)
         if recipe.is_randomised and kind is not Bloom and len(catalogue or ()) > MOST_VALUES // 2:
             raise InputError(f"A report cannot cover more than {MOST_VALUES // 2:,} items. Use --model bloom.")
@@ -200,7 +201,11 @@ class Recipe:
     def identity(self) -> list[object]:
         """Equal for recipes of the same central run."""
         ids, features = self.catalogue.ids.to_list() if self.catalogue else None, self.features and self.features.digest
-        scope = [astuple(self.scope.window), self.scope.identities is not None] if self.scope != EVERYTHING else []
+        scope = (
+            [astuple(self.scope.window), self.scope.identities is not None]
+            if self.scope.window or self.scope.identities
+            else []
+        )
         return [
             self.kind.name,
             astuple(self.cost)[:2],
@@ -218,7 +223,7 @@ class Recipe:
         self.check_heading(log := read_log(data, self.reading, self.weighing.roles))
         log, found = self.sifted(log, bad := BadRows(self.reading.skip_bad_rows))
         bad.report(log.name, len(log))
-        self.scope.report(log.name, found)
+        found.report(log.name, self.scope)
         table = None if people is None else read_people(people, self.reading, log.person_header)
         log = log if table is None else log.with_people(table)
         Survey.of(log, self).check(log, self, table)
@@ -232,6 +237,8 @@ class Recipe:
     def check_heading(self, log: Heading) -> None:
         self.scope.check_heading(log)
         self.weighing.check_heading(log)
+        if self.earlier is not None:
+            inheriting.check_person(self.earlier, self.scope.person_column(log))
 
     def check_people(self, people: Source) -> None:
         if people is not None and not self.kind.reads_attributes:

@@ -13,6 +13,10 @@ from hushrec.privacy.ledger import Details, Ledger
 from hushrec.recipe import Recipe
 
 _FILES = ("data", "items", "item_features", "people", "identities", "output")
+_MIXED = (
+    "{} of the ledger's {} runs did not join ids by --identities. For someone with several ids, those cost more than"
+    " its total and its cap allow for."
+)
 _notes = logging.getLogger("hushrec")
 
 
@@ -29,6 +33,12 @@ def details_of(recipe: Recipe, files: Mapping[str, Any], ticket: bytes) -> Detai
         settings |= {"mergers": parties.mergers, "colluders": parties.colluders}
     settings = {name: value for name, value in settings.items() if value is not None} | {"hushrec": __version__}
     return Details(recipe.scope.window, settings, ticket)
+
+
+def mixed_people(ledger: Ledger) -> list[str]:
+    """A warning, if the ledger's runs do not agree on who a person is."""
+    joined = ["identities" in record.settings for record in ledger.records()]
+    return [] if all(joined) or not any(joined) else [_MIXED.format(joined.count(False), len(joined))]
 
 
 def name_model(ledger: Ledger, ticket: bytes, model: Model) -> None:

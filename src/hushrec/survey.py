@@ -5,10 +5,12 @@ import operator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from hushrec.data.heading import Heading
 from hushrec.data.log import Log
 from hushrec.data.people import People
+from hushrec.data.values import without_gaps
 from hushrec.errors import InputError
 from hushrec.models.likes import least_possible_like
 
@@ -27,6 +29,7 @@ class Survey(NamedTuple):
     liked: int = 0
     listed: int = 0
     traits: int = 0
+    events: int = 0
     an_item: str = ""
     a_person: str = ""
 
@@ -47,8 +50,11 @@ class Survey(NamedTuple):
             liked += int(np.count_nonzero((unrated | (ratings >= least)) & counts))
             listed += 0 if is_listed is None else int(np.count_nonzero(is_listed.take(log.rows.items[rows])))
         traits = 0 if log.rows.traits is None else len(log.rows.traits.values)
+        events = 0
+        if recipe.weighing.event_weights is not None and log.raw_events is not None:
+            events = without_gaps(log.raw_events.unique().cast(pl.String)).count()
         examples = (str(ids[0]) if len(ids) else "" for ids in (log.items.ids, log.users))
-        return cls(len(log), rated, liked, listed, traits, *examples)
+        return cls(len(log), rated, liked, listed, traits, events, *examples)
 
     def plus(self, other: Survey) -> Survey:
         counts = map(operator.add, self[:-2], other[:-2], strict=True)
@@ -64,6 +70,8 @@ class Survey(NamedTuple):
         if kind.predicts_ratings and not self.rated:
             cure = "use --model topn" if kind.name == "mf" else "leave out --scale"
             raise InputError(f"{name} has no rating in any row. For clicks, {cure}.")
+        if recipe.weighing.event_weights is not None and not self.events:
+            raise InputError(f"Every event in {name} is blank, and --event-weights needs them.")
         if recipe.weighing.event_weights is not None and not log.has_ratings and not self.liked:
             raise InputError(f"Every event in {name} has a weight of 0 in --event-weights.")
         if not kind.predicts_ratings and not self.liked:

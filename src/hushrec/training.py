@@ -22,7 +22,7 @@ from hushrec.models.model import Model
 from hushrec.privacy.ledger import Ledger
 from hushrec.privacy.statement import NOT_PRIVATE
 from hushrec.recipe import Recipe, RecipeOptions, files_among
-from hushrec.recording import details_of, name_model
+from hushrec.recording import details_of, mixed_people, name_model
 from hushrec.shards.choosing import Memory, Scheduler, store_for
 
 _notes = logging.getLogger("hushrec")
@@ -62,7 +62,7 @@ def train(
     )
     files = files_among(given, data=data, people=people)
     if output is not None:
-        check_writable(output, [Ledger(ledger).path, *filter(is_path, files.values())])
+        check_writable(output, [Ledger(ledger).path, *filter(is_path, files.values())], for_model=True)
     if recipe.devices is not None and (scheduler is not None or memory is not None):
         raise InputError(
             f"--scheduler and --memory go with --trust central. {recipe.trust.title()} runs are simulated in memory."
@@ -103,6 +103,7 @@ def charged_run(
     if kept_at is not None:
         # All that is public about the input. The statement names one column as the person, for the whole run.
         sources: list[Source] = [files["data"], files.get("people")]
+        sources += [files["identities"]] if recipe.scope.identities else []
         names = [os.path.relpath(s, kept_at.parent) if is_path(s) else s is not None for s in sources]
         reading = recipe.reading
         layout = [str(reading.columns), reading.encoding, log.person_column, log.has_ratings, not log.has_times]
@@ -118,8 +119,10 @@ def charged_run(
         _notes.warning("Charged to the default ledger, %s.", accounts.path, extra=_IN_STATEMENT)
     if recipe.is_randomised and balance.cap is not None and balance.delta:
         _notes.warning("Under a cap with a delta, this run is dear. One with `--delta 0` adds such runs' epsilons.")
+    charged, warnings = accounts.runs() if balance.period else [], mixed_people(accounts)
     trained = fit(recipe, held, checkpoint=checkpoint)
-    trained = replace(trained, privacy=trained.privacy.under(balance), balance=balance)
+    statement = trained.privacy.under(balance, charged)
+    trained = replace(trained, privacy=replace(statement, warnings=statement.warnings + warnings), balance=balance)
     if output is not None:
         trained.save(output)
     name_model(accounts, ticket, trained)

@@ -23,6 +23,21 @@ def topn(tmp_path):
     return Inside(TOPN, tmp_path)
 
 
+@pytest.mark.parametrize("name", ["topn", "mf"])
+def test_events_are_weighed_as_a_files_are_and_retired_items_are_not_found(name, tmp_path):
+    model = hushrec.catalogue(FORMATS / f"{name}-3.safetensors", items=range(1, 400), output="model")
+    kinds, service = ["view", "Purchase", "", None, "view", "purchase"], Inside(tmp_path / "model", tmp_path / "own")
+    history = [
+        {"item": k % 5, "rating": 5 - k // 4, "timestamp": 1e9 + 1e7 * k, "event": e} for k, e in enumerate(kinds)
+    ]
+    found, expected = service.post("/recommend", {"history": history}).json()["items"], model.recommend(history)
+    assert [entry["score"] for entry in found] == pytest.approx(expected["score"].to_list(), rel=1e-5)
+    assert (
+        "'gift' is none of" in service.post("/recommend", {"history": [{"item": 1, "event": "gift"}]}).json()["error"]
+    )
+    assert "0" not in [entry["item"] for entry in service.post("/search", {"query": "0"}).json()["items"]]
+
+
 def histories(seed):
     """With repeats, unknown items, gaps, and times out of order. They are in history.csv too."""
     draw = random.Random(seed)

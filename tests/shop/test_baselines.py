@@ -64,7 +64,7 @@ def test_recall_on_the_tail_by_hand(ratings, split):
         dict.fromkeys(["recall", "ndcg", "coverage", "tail_recall"], 1), abs=1e-3
     )
     in_tail = pl.col("item").is_in(tail.implode())
-    assert theirs(ratings, wanted.filter(~in_tail)["user", "item"])["tail_recall"] == 0
+    assert theirs(ratings, wanted.with_columns(item=pl.when(in_tail).then(-5).otherwise("item")))["tail_recall"] == 0
     assert theirs(ratings, wanted.filter(in_tail)["user", "item"])["tail_recall"] == 1
     assert split["tail_recall"] < split["tail_only_recall"] < 1
 
@@ -73,7 +73,8 @@ def test_unknown_items_take_up_places_and_missing_people_are_remarked_on(ratings
     wanted = pl.read_csv("split/test.csv").filter(pl.col("rating") >= 4)["user", "item"]
     unknown = wanted.select("user").unique().join(pl.DataFrame({"item": range(900, 920)}), how="cross")
     assert theirs(ratings, pl.concat([unknown, wanted]))["recall"] == 0
-    assert theirs(ratings, wanted.filter(pl.col("user") % 2 == 0))["recall"] == pytest.approx(0.5, abs=0.08)
+    found = hushrec.evaluate(ratings, baseline=wanted.filter(pl.col("user") % 2 == 0), min_rating=4, **EXACT).results
+    assert found["baseline"]["recall"] == pytest.approx((1 + found["popularity"]["recall"]) / 2, abs=0.05)
     assert "has no list for" in caplog.text
 
 

@@ -144,8 +144,10 @@ def test_options_are_taken_over_and_the_file_may_be_replaced(cli, ratings, films
         ({}, {"model": "popular"}, "--model cannot change"),
         ({}, {"trust": "federated"}, "--trust cannot change"),
         ({"scale": (1, 5)}, {"scale": (0, 5)}, "--scale cannot change"),
-        ({"identities": {1: "a"}}, {}, "with --identities"),
-        ({}, {"identities": {1: "a"}}, "without --identities"),
+        ({"identities": {1: "a"}}, {}, "different people"),
+        ({}, {"identities": {1: "a"}}, "different people"),
+        ({}, {"columns": {"user": "timestamp", "item": "item"}}, "different people"),
+        ({"trust": "federated", "mergers": 3}, {"mergers": 2}, "--mergers cannot change"),
         ({}, {"from_": FORMATS / "topn-2.safetensors"}, "does not record its noise"),
         ({}, {"from_": "missing"}, "no model file"),
     ],
@@ -155,6 +157,12 @@ def test_what_cannot_be_carried_on_is_refused_for_nothing(first, then, words, ra
     with pytest.raises(InputError, match=words):
         hushrec.train(ratings, **{"epsilon": 1, "from_": model} | then)
     assert hushrec.budget().runs == 1
+
+
+def test_a_declared_line_for_likes_outlasts_the_scales_and_features_may_list_new_items(ratings, films):
+    first = hushrec.train(ratings, epsilon=5, item_features=films[:100], scale=(1, 5), min_rating=5)
+    second = hushrec.train(ratings, epsilon=5, from_=first, item_features=films)
+    assert (second.scorer.arrays["min_rating"].item(), len(second.catalogue)) == (5, 160)
 
 
 def test_a_ledger_that_lacks_the_earlier_runs_is_remarked_on(ratings, films, caplog):

@@ -95,7 +95,7 @@ def test_guesses_are_those_of_ridge_regression():
 def test_titles_are_added_and_replaced(cli):
     Path("items.csv").write_text("item,title\n8,Renamed\n16,\nnew,New\n")
     said = cli(f"catalogue {FORMATS / 'topn-2.safetensors'} --items items.csv -o model")
-    assert "Added 1 items, and retired 38" in said.err
+    assert "Items added: 1. Retired: 38.\nThat is most of them" in said.err
     assert sorted(hushrec.load("model").recommend([0])["title"]) == ["New", "Renamed", "Western no. 3"]
 
 

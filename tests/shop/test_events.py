@@ -147,7 +147,10 @@ def test_the_column_of_events_can_be_named(events):
     np.testing.assert_array_equal(hushrec.train("bare.csv", columns="1,2,3,4,5", **options).scorer.popularity, expected)
 
 
-@pytest.mark.parametrize(("text", "days"), [("30", 30), ("12h", 0.5), ("2 weeks", 14), ("1.5y", 547.5), (7, 7)])
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [("30", 30), ("12h", 0.5), ("2 weeks", 14), ("1.5y", 547.5), (7, 7), (np.timedelta64(2, "W"), 14), ("none", None)],
+)
 def test_half_lives(text, days):
     assert Weighing.checked(half_life=text).half_life == days
 
@@ -157,7 +160,7 @@ def test_half_lives(text, days):
     [
         *(
             (f"--event-weights {bad}", "", "--event-weights takes")
-            for bad in ("view", "view=-1", "view=0", "a=1,A=2", "a=nan", "=1")
+            for bad in ("view", "view=-1", "view=0", "a=1,A=2", "a=nan", "=1", "a=1|b=2")
         ),
         *((f"--half-life={bad}", "", "--half-life takes") for bad in ("0", "-3", "soon", "3m", "1000y", "inf")),
         ("--event-weights purchase=4,view=1", "", "line 4: the event 'return' is none of purchase, view"),
@@ -177,3 +180,8 @@ def test_what_cannot_be_weighed_is_refused_for_nothing(cli, events, options, wit
 def test_unweighed_events_are_remarked_on(cli, events):
     events.drop("rating").write_csv("log.csv")
     assert "--event-weights" in cli("train log.csv -o model --epsilon 1").err
+
+
+def test_a_column_of_blank_events_is_refused(events):
+    with pytest.raises(InputError, match="Every event in the table is blank"):
+        hushrec.train(events.with_columns(event=pl.lit(" ")), epsilon=1, event_weights=WEIGHTS)

@@ -72,6 +72,9 @@ def test_a_plan_needs_a_cap_with_room():
     charge(1)
     with pytest.raises(BudgetError, match="Too little"):
         hushrec.budget(plan=3)
+    with pytest.raises(BudgetError, match="Too little"):
+        hushrec.budget(cap=9, plan=[1e8, 1e-8])
+    assert hushrec.budget().cap == 1
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
@@ -106,7 +109,7 @@ def test_each_period_has_the_cap_anew_and_the_total_still_grows():
     with pytest.raises(BudgetError, match="--since and --until"):
         charge(0.1, "2025-01-01")
     assert hushrec.budget(cap=3).period == "month"
-    assert hushrec.budget(plan="weekly").plan == hushrec.budget("other", new=True, cap=3, plan=5).plan
+    assert hushrec.budget(plan="weekly").plan == hushrec.budget("other", new=True, cap=3, plan=6).plan
     with pytest.raises(BudgetError, match="past a cap"):
         hushrec.budget(cap=3, period="none")
 
@@ -144,6 +147,48 @@ def test_the_statement_names_the_weaker_unit_and_the_total_for_a_person(ratings,
     )
 
 
+def test_the_statement_of_a_run_over_two_periods_has_the_doubled_mu(ratings, films):
+    hushrec.budget(cap=3, period="month")
+    model = hushrec.train(ratings, epsilon=1, items=films, since="2024-01", until="2024-03")
+    assert mu_of(model.privacy.epsilon) == pytest.approx(2 * mu_of(1), rel=1e-3)
+
+
+def test_the_total_for_a_person_has_the_runs_of_both_the_model_and_the_ledger(ratings, films):
+    elsewhere = hushrec.budget("elsewhere", new=True).ledger
+    listed, chosen = (hushrec.train(ratings, epsilon=1, items=items, ledger=elsewhere) for items in (films, None))
+    hushrec.budget(cap=9, period="month")
+    charge(2, "2023-01-01", "2023-02-01")
+    total = hushrec.train(ratings, epsilon=3, from_=listed, **JANUARY).privacy.person_epsilon
+    assert mu_of(total) ** 2 == pytest.approx(sum(mu_of(each) ** 2 for each in (1, 2, 3)), rel=1e-3)
+    assert hushrec.train(ratings, epsilon=3, from_=chosen, **JANUARY).privacy.unit == "person"
+
+
+def test_pure_runs_add_their_epsilons_in_the_total_for_a_person(ratings, films):
+    hushrec.budget(cap=3, period="day")
+    for day in range(60):
+        Ledger().charge(
+            Cost.pure(0.2), "popular", "local", Details(Window(*(DAY * (19_000 + day + k) for k in (0, 1))))
+        )
+    model = hushrec.train(
+        ratings, model="popular", trust="local", epsilon=0.2, items=films, since="2024-01-01", until="2024-01-02"
+    )
+    assert (model.privacy.person_epsilon, model.privacy.delta) == (12.2, 0)
+
+
+@pytest.mark.parametrize("ends", [(20240101, 20250101), (202401, 202501)])
+def test_dates_in_digits_do_not_pass_for_one_period(ratings, films, ends):
+    hushrec.budget(cap=1, period="month")
+    log = ratings.with_columns(timestamp=ends[0] + ratings["user"] % 12)
+    with pytest.raises(hushrec.HushrecError):
+        hushrec.train(log, epsilon=1, items=films, since=ends[0], until=ends[1])
+    assert hushrec.budget().runs == 0
+
+
+def test_runs_that_differ_in_joining_ids_are_remarked_on(ratings):
+    warnings = [hushrec.train(ratings, epsilon=1, identities=ids).privacy.warnings for ids in ({1: "a"}, None)]
+    assert ["did not join ids" in " ".join(each) for each in warnings] == [False, True]
+
+
 def test_a_window_alone_keeps_the_whole_person(ratings):
     model = hushrec.train(ratings, epsilon=3, **JANUARY)
     assert model.inspect()["unit"] == "person"
@@ -172,9 +217,12 @@ def test_the_export_has_each_runs_time_settings_and_hash(cli, ratings, films):
     assert pd.read_excel("runs.xlsx", engine="calamine")["model_sha256"].to_list() == hashes
 
 
-def test_the_export_never_replaces_the_ledger(ledger):
+def test_the_export_never_replaces_the_ledger_or_a_model(ledger):
     with pytest.raises(InputError):
         hushrec.budget(export=ledger)
+    shutil.copy(FORMATS / "topn-3.safetensors", "model")
+    with pytest.raises(InputError, match="it is a model"):
+        hushrec.budget(export="model")
     assert hushrec.budget(export=True).records == []
 
 
@@ -185,6 +233,12 @@ def test_an_earlier_ledger_is_not_changed_by_reading_and_keeps_its_runs_when_wri
     assert Path("ledger").read_bytes() == (FORMATS / f"ledger-{version}.sqlite").read_bytes()
     after = hushrec.budget("ledger", cap=20, export=True)
     assert (after.records, after.epsilon_spent, len(after.records)) == (before.records, before.epsilon_spent, 3)
+
+
+def test_an_earlier_ledger_that_is_read_only_opens(monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda address, **more: connect(address.replace("=rw", "=ro"), **more))
+    assert hushrec.budget(FORMATS / "ledger-2.sqlite").runs == 3
 
 
 def test_a_stored_ledger_keeps_its_periods():

@@ -85,11 +85,11 @@ def test_a_doubtful_table_is_refused_for_nothing(cli, table, words):
 
 
 def test_a_blank_or_placeholder_person_joins_nobody(caplog):
-    Path("ids.csv").write_text("person;id\n;1\n;2\nNULL;3\nNULL;4\n7,0;5\n7;6\n7;6\n")
-    log = pl.DataFrame({"user": range(1, 7), "item": list("abcdef")})
+    Path("ids.csv").write_text("person;id\n;1\n;2\nNULL;3\nNULL;4\n7,0;5\n7;6\n7;6\n7;guest\n")
+    log = pl.DataFrame({"user": [*"123456", "guest"], "item": list("abcdefg")})
     model = hushrec.train(log, model="popular", identities="ids.csv", **EXACT)
     np.testing.assert_allclose(model.scorer.popularity, [1] * 4 + [0.5**0.5] * 2, rtol=1e-5)
-    assert "4 rows of ids.csv name no person" in caplog.text
+    assert "5 rows of ids.csv have a blank" in caplog.text
 
 
 @EVERYWHERE
@@ -100,7 +100,7 @@ def test_a_placeholders_rows_are_left_out_with_a_word(ratings, where, nobody, ca
         ratings.tail(500).with_columns(user=pl.lit(nobody), item=pl.col("item") + 100),
     )
     assert_same(hushrec.train(pl.concat([guests, known]), **where, **EXACT), hushrec.train(known, **EXACT))
-    assert "Left out 500 rows of the table whose user is a placeholder" in caplog.text
+    assert "500 in all. They could be anybody's" in caplog.text
 
 
 @EVERYWHERE
@@ -120,6 +120,7 @@ def test_an_id_with_far_more_rows_than_any_other_is_named(ratings, where, user, 
         "2024",
         "2024-01",
         "2024-01-01",
+        20240101,
         1_704_067_200,
         "1704067200000",
         datetime(2024, 1, 1, 2, tzinfo=timezone(timedelta(hours=2))),
@@ -146,6 +147,7 @@ def test_a_window_gives_the_model_of_just_its_rows(ratings, where, since):
         ({"until": ""}, "--until takes a date"),
         ({"since": 1e300}, "take dates"),
         ({"since": "2024-02", "until": "2024-02"}, "must be before"),
+        ({"since": 202403}, "would be a time in the 1970s"),
         ({"since": "2031"}, "no row from 2031-01-01"),
         ({"since": "2024", "columns": "user,item"}, "no timestamp column"),
     ],
@@ -154,3 +156,14 @@ def test_a_bad_window_is_refused_for_nothing(ratings, where, options, words):
     with pytest.raises(InputError, match=words):
         hushrec.train(ratings.head(1000), epsilon=1, **options, **where)
     assert hushrec.budget().runs == 0
+
+
+@EVERYWHERE
+@pytest.mark.parametrize("options", [{"until": "2024-02"}, {"half_life": 7}])
+@pytest.mark.parametrize(("first", "time_format"), [(20240125, "%Y%m%d"), (45316, "days"), (None, None)])
+def test_times_that_may_be_dates_in_digits_need_their_format(ratings, where, options, first, time_format):
+    log = ratings.head(3000).with_columns(timestamp=pl.lit(first, pl.Int64) + pl.col("user") % 5)
+    with pytest.raises(InputError, match="Add --time-format" if first else "is blank"):
+        hushrec.train(log, epsilon=1, **options, **where)
+    assert hushrec.budget().runs == 0
+    assert first is None or hushrec.train(log, epsilon=1, time_format=time_format, **options, **where)

@@ -76,6 +76,7 @@ def build_parser() -> ArgumentParser:
     catalogue.add_argument("--item-features", metavar="FILE", help="public facts about them, to place the new ones")
     catalogue.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write; it may be MODEL")
     add_reading(catalogue, has_log=False)
+    catalogue.add_argument("--decimal", metavar="MARK", help="a point or a comma, in the features' numbers")
 
     serve = command("serve", "answer apps over HTTP, with a page to try it; keeps no history", takes_model=True)
     add_address(serve, defaults.SERVICE_PORT)

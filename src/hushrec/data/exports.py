@@ -57,8 +57,8 @@ def refuse_formulas(ids: pl.Series) -> None:
     formulas = suspects.filter(~suspects.str.contains(_PLAIN_NUMBER))
     if len(formulas):
         raise InputError(
-            f"A spreadsheet would run the id {formulas[0]!r} as a formula, so it is not written to CSV."
-            " Name the output as in -o FILE.parquet or -o FILE.xlsx, which keep it as text."
+            f"A spreadsheet would run {formulas[0]!r} as a formula, so it is not written to CSV."
+            " It stays text in -o FILE.parquet or -o FILE.xlsx, and in --export NAME.parquet."
         )
 
 

@@ -112,8 +112,8 @@ class Histories(NamedTuple):
 
     def peaks(self) -> NDArray[np.float64]:
         """Each person's highest level."""
-        peaks = np.full(self.people, -np.inf)
-        np.maximum.at(peaks, self.owners(), 0.0 if self.levels is None else self.levels)
+        peaks, present = np.full(self.people, -np.inf), self.starts[1:] > self.starts[:-1]
+        peaks[present] = 0 if self.levels is None else np.maximum.reduceat(self.levels, self.starts[:-1][present])
         return peaks
 
     def lowered(self, level: float = -np.inf) -> Histories:

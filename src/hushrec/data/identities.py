@@ -59,6 +59,8 @@ def read_identities(source: Source, reading: Reading = USUAL) -> Identities:
         source = [dict(zip(_COLUMNS, pair, strict=True)) for pair in source.items()]
     table = open_table(listed(source), reading, Sought(lambda row: set(_COLUMNS) <= set(map(plain, row)), is_log=True))
     names = [plain(name) for name in table.names]
+    if len(names) == len(_COLUMNS):  # the ids may be headed as in the log
+        names = [name if name == "person" else "id" for name in names]
     if any(names.count(name) != 1 for name in _COLUMNS):
         raise InputError(f"{table.name} needs a header with the columns `id` and `person`. {shown(table)}")
     positions = {"user": names.index("id"), "person": names.index("person")}
@@ -74,9 +76,10 @@ def read_identities(source: Source, reading: Reading = USUAL) -> Identities:
         origin,
     )
     ids = coded["user"].ids.cast(pl.String).gather(coded["user"].codes)
+    is_blank |= is_placeholder(ids)
     if is_blank.any():
         _notes.warning(
-            "%s rows of %s name no person, such as %s. Each of those ids is a person by itself.",
+            "%s rows of %s have a blank or a placeholder, such as %s. They join nobody.",
             *(f"{is_blank.sum():,}", table.name, origin.at(is_blank.arg_true()[0])),
         )
     pairs = pl.DataFrame({"id": ids, "person": persons}).with_row_index("row").filter(~is_blank)

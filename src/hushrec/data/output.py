@@ -12,16 +12,28 @@ from hushrec.data.paths import Place, parts_at, split_sheet
 from hushrec.errors import InputError
 
 
-def check_writable(path: Place, inputs: Iterable[Place] = ()) -> None:
-    """Refuse now an output that would fail later, or that would replace one of the run's `inputs`."""
+def check_writable(path: Place, inputs: Iterable[Place] = (), *, for_model: bool = False) -> None:
+    """Refuse now an output that would fail later, or that would replace one of the run's `inputs` or a paid-for model."""
     target = Path(os.path.realpath(path))
     if path == "-":
-        raise InputError("-o takes a file's name, and not `-`. Commands that can print their table do so without it.")
+        raise InputError(
+            "The output must be a file, and not `-`. Commands that can print their table do so without it."
+        )
     needed = (part for source in inputs for part in parts_at(split_sheet(os.fspath(source))[0]))
     if any(target == Path(os.path.realpath(part)) for part in needed):
         raise InputError(f"Cannot write {path}: this run needs that file. Choose another name.")
+    if not for_model and is_model(path):
+        raise InputError(f"Cannot write {path}: it is a model, and only another may replace it. Choose another name.")
     with _draft(path):
         pass
+
+
+def is_model(path: Place) -> bool:
+    """Whether the file starts as safetensors does: with a length in eight bytes, and then JSON."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
 
 
 @contextmanager

@@ -16,6 +16,8 @@ Seconds = NDArray[np.float64]
 
 _LIKELY = (3e8, 5e9)  # 1979 to 2128. No number is such a date in two units.
 _SHEET_DAY_OF_1970 = 25_569
+# Numbers that may be meant as a sheet's days, or as digits such as 20240331.
+LIKE_DATES = ((_SHEET_DAY_OF_1970, 73_050), (1900_00_00, 2100_00_00))
 _YEAR_1000 = -3.06e10
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d")
 _PARTS = (
@@ -61,7 +63,7 @@ def parse_times(column: pl.Series, origin: Origin, time_format: str | None = Non
         return seconds, faults
     if time_format not in (*TIME_UNITS, SHEET_DAYS) and (dates > _LIKELY[0]).any():
         cure = f"Add --time-format {SHEET_DAYS} for a sheet's day numbers, %Y%m%d for digits, or s for seconds"
-        like_dates = numbers.is_between(_SHEET_DAY_OF_1970, 73_050) | numbers.is_between(1900_00_00, 2100_00_00)
+        like_dates = numbers.is_between(*LIKE_DATES[0]) | numbers.is_between(*LIKE_DATES[1])
         faults.append(
             Fault(like_dates, column, "the time {} could be a date, as others are, or a count of seconds", cure)
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -37,8 +38,8 @@ class Weighing:
     @classmethod
     def checked(cls, event_weights: EventWeights = None, half_life: HalfLife = None) -> Weighing:
         return cls(
-            None if event_weights is None else _event_weights(event_weights),
-            None if half_life is None else _half_life(half_life),
+            None if _is_none(event_weights) else _event_weights(event_weights),
+            None if _is_none(half_life) else _half_life(half_life),
         )
 
     def __bool__(self) -> bool:
@@ -87,17 +88,24 @@ class Weighing:
         return dict.fromkeys(GAPS, min(filter(math.isfinite, levels.values()))) | levels
 
 
+def _is_none(option: object) -> bool:
+    """The word turns off what an earlier model had."""
+    return option is None or (isinstance(option, str) and option == "none")
+
+
 def _key(kind: object) -> str:
     return clean_id(str(kind)).casefold()
 
 
-def _event_weights(given: str | Mapping[str, float]) -> dict[str, float]:
+def _event_weights(given: Any) -> dict[str, float]:
     problem = InputError(
         f"--event-weights takes each kind of event once, with a weight of 0 or more, as in purchase=5,view=1, and not"
         f" {given!r:.200}."
     )
     try:
-        pairs = [entry.rpartition("=")[::2] for entry in given.split(",")] if isinstance(given, str) else given.items()
+        pairs = (
+            [entry.split("=") for entry in re.split("[,;]", given)] if isinstance(given, str) else list(given.items())
+        )
         weights = {_key(kind): float(weight) for kind, weight in pairs}
     except (AttributeError, TypeError, ValueError) as error:
         raise problem from error
@@ -112,10 +120,10 @@ def _event_weights(given: str | Mapping[str, float]) -> dict[str, float]:
     return weights
 
 
-def _half_life(given: str | float | timedelta) -> float:
+def _half_life(given: HalfLife) -> float:
     days = math.nan
-    if isinstance(given, timedelta):
-        days = given.total_seconds() / DAY
+    if isinstance(given, timedelta | np.timedelta64):
+        days = float(np.timedelta64(given, "s").astype(np.int64) / DAY)
     elif isinstance(given, Real) and not isinstance(given, bool):
         days = float(given)
     elif match := re.fullmatch(r"(\d+\.?\d*) ?(h|d|w|y|(?:hour|day|week|month|year)s?|)", str(given).strip().lower()):

@@ -70,7 +70,11 @@ class Answers(NamedTuple):
         if (missing := np.count_nonzero(scored) - len(np.unique(people))) == np.count_nonzero(scored):
             raise InputError(f"{self.name} has a list for nobody who is scored. {_SAME_SPLIT}")
         if missing:
-            _notes.warning("%s has no list for %s of the people who are scored. They find nothing.", self.name, missing)
+            _notes.warning(
+                "%s has no list for %s of the people who are scored. They get popular items.", self.name, missing
+            )
+        if np.median(np.unique(people, return_counts=True)[1]) < n:
+            _notes.warning("Most lists in %s have fewer than the %s items that are scored. -n sets that.", self.name, n)
         places, lists = (
             np.arange(len(people)) - np.searchsorted(people, people),
             np.full((len(scored), n), -1, np.int32),

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -98,21 +99,23 @@ class _Lists(Bench):
         self._wanted_of_tail = self._wanted.where(self._in_tail[self._wanted.items])
 
     def score(self, model: Model) -> Result:
-        histories = model.histories(self.parts.history).of(self.scored)
-        in_log = np.append(self._items.positions(model.catalogue.ids), -1)
-
-        def lists(allowed: NDArray[np.bool_] | None) -> NDArray[np.integer]:
-            ranker = ranking.Ranker(model.scorer, allowed)
-            found = ranker.rank(histories, self._n, lambda ranked: ranked.items, allow_seen=self._allow_seen)
-            return in_log[np.vstack(list(found))]
-
-        result = self._of(lists(None))
+        result = self._of(self._lists(model))
         if len(self._wanted_of_tail.items):
-            result.figures["tail_only_recall"] = self._tail_recall(lists(self._in_tail[in_log[:-1]]))
+            result.figures["tail_only_recall"] = self._tail_recall(self._lists(model, self._in_tail))
         return result
 
     def score_answers(self, answers: Answers) -> Result:
-        return self._of(answers.lists(self.scored, self._n, None if self._allow_seen else self._seen, len(self._items)))
+        lists = answers.lists(self.scored, self._n, None if self._allow_seen else self._seen, len(self._items))
+        if (lacking := ~np.isin(np.flatnonzero(self.scored), answers.people)).any():  # as one with no history may
+            lists[lacking] = self._lists(self._popular)[lacking]
+        return self._of(lists)
+
+    def _lists(self, model: Model, only: NDArray[np.bool_] | None = None) -> NDArray[np.integer]:
+        """In the log's items, of which `only` marks some."""
+        histories = model.histories(self.parts.history).of(self.scored)
+        in_log = np.append(self._items.positions(model.catalogue.ids), -1)
+        ranker = ranking.Ranker(model.scorer, None if only is None else only[in_log[:-1]])
+        return in_log[np.vstack(list(ranker.rank(histories, self._n, lambda r: r.items, allow_seen=self._allow_seen)))]
 
     def _tail_recall(self, lists: NDArray[np.integer]) -> float:
         wants = np.diff(self._wanted_of_tail.starts) > 0
@@ -125,8 +128,11 @@ class _Lists(Bench):
         return Result(figures, np.add.reduceat(credits, self._wanted.starts[:-1]), credits / self.weights)
 
     def baselines(self) -> dict[str, Result]:
-        recipe = replace(self._recipe.without_privacy(), kind=Popular, features=None)
-        return {"popularity": self.score(fit(recipe, self.parts.train))}
+        return {"popularity": self.score(self._popular)}
+
+    @cached_property
+    def _popular(self) -> Model:
+        return fit(replace(self._recipe.without_privacy(), kind=Popular, features=None), self.parts.train)
 
 
 def _in_tail(train: Histories, items: int) -> NDArray[np.bool_]:

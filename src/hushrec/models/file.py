@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from hushrec.data.output import replacing
+from hushrec.data.output import is_model, replacing
 from hushrec.errors import InputError
 
 FORMAT_VERSION = 3
@@ -68,14 +68,6 @@ def content_of(path: str | os.PathLike[str]) -> bytes:
             return file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def is_model(path: str | os.PathLike[str]) -> bool:
-    """Whether the file starts as safetensors does: with a length in eight bytes, and then JSON."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(9)[4:] == b"\0\0\0\0{"
 
 
 def damaged(path: str | os.PathLike[str], cause: Exception) -> InputError:

@@ -1,5 +1,6 @@
 """From a model's file to a model. The file may come from anyone, so all of it is checked."""
 
+import hashlib
 import logging
 import os
 
@@ -40,13 +41,20 @@ def load(path: str | os.PathLike[str]) -> Model:
             allow_seen=msgspec.convert(metadata.get("allow_seen", False), bool),
             memory=memory,
             stock=stock,
-            trained_as=msgspec.convert(metadata.get("trained_as"), str | None),
+            trained_as=msgspec.convert(metadata["trained_as"], str | None)
+            if metadata["format"] > 2
+            else _hash_of(path),
         )
     except (LookupError, OverflowError, TypeError, ValueError) as error:
         raise file.damaged(path, error) from error
     if not privacy.private:
         _notes.warning(NOT_PRIVATE)
     return model
+
+
+def _hash_of(path: str | os.PathLike[str]) -> str:
+    """A file of an earlier format would be saved as other bytes."""
+    return hashlib.sha256(file.content_of(path)).hexdigest()
 
 
 def model_of(source: Model | str | os.PathLike[str]) -> Model:

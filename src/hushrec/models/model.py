@@ -168,7 +168,6 @@ class Model:
             "neighbours": self.privacy.relation,
             **asdict(self.privacy),
             **self._options(),
-            "sha256": self.sha256,
             "rank": self.scorer.factors.shape[1],
             "items_with_factors": len(self.scorer.head),
             "neighbours_per_item": self.scorer.neighbours.shape[1],

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from hushrec.defaults import DELTA
 from hushrec.privacy.cap import Cap, total_epsilon
@@ -48,7 +48,7 @@ class Balance:
         return cls(*so_far, cap.epsilon, left, cap.period, most, str(latest) if latest else None)
 
     def __str__(self) -> str:
-        text = f"{self.runs} run{'' if self.runs == 1 else 's'}, epsilon {self.epsilon_spent:.4g} in all"
+        text = f"{self.runs} run{'' if self.runs == 1 else 's'}, epsilon {rounded_up(self.epsilon_spent):g} in all"
         text += f"{' for a whole person' if self.period else ''} at delta {self.delta:g}"
         if self.non_private_runs:
             text += f" ({self.non_private_runs} NOT PRIVATE; the rest total {self.epsilon_spent_privately:.4g})"
@@ -56,7 +56,9 @@ class Balance:
             return f"{text}. No cap is set: `hushrec budget --cap E` sets one."
         cap = f"The cap of {self.cap:g}"
         if self.period is not None:
-            text += f", and at most {self.epsilon_spent_in_a_period:.4g} for a person in one {self.period}"
+            text += (
+                f", and at most {rounded_up(self.epsilon_spent_in_a_period or 0.0):g} for a person in one {self.period}"
+            )
             cap += f" is for each {self.period}'s rows, and does not limit the total. For "
             cap += f"those {self.latest_period}, it" if self.latest_period else f"any {self.period}, it"
         if not self.epsilon_left:
@@ -75,6 +77,10 @@ def planned(cap: Cap, runs: Sequence[Run], sizes: Sequence[float]) -> list[float
     spent, whole = cap.accounts(runs)[ALL_TIME], math.fsum(sizes)
     epsilons = {size: rounded_down(cap.epsilon_of_part(spent, size / whole)) for size in set(sizes)}
     return [epsilons[size] for size in sizes]
+
+
+def rounded_up(epsilon: float) -> float:
+    return float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(round(epsilon, 9))))
 
 
 def rounded_down(epsilon: float) -> float:

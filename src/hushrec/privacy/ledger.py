@@ -20,7 +20,7 @@ from platformdirs import user_data_path
 from hushrec.errors import BudgetError
 from hushrec.privacy import ledger_file
 from hushrec.privacy.accounting import Cost, check_delta
-from hushrec.privacy.balance import Balance, account_of, planned, rounded_down
+from hushrec.privacy.balance import Balance, account_of, rounded_down
 from hushrec.privacy.cap import Cap, total_epsilon
 from hushrec.privacy.periods import ALL_TIME, Calendar, Run, Window, as_date
 
@@ -100,12 +100,9 @@ class Ledger:
             raise BudgetError(f"{self.path} keeps its totals at its cap's delta, {cap.delta:g}. Leave out --delta.")
         return Balance.of(str(self.path), cap, runs, delta)
 
-    def plan(self, sizes: list[float]) -> list[float]:
-        """Divide what the cap leaves among runs of those relative sizes."""
+    def cap(self) -> Cap | None:
         with self._transaction() as database:
-            if (cap := _cap(database)) is None:
-                raise BudgetError(f"--plan divides a cap, and {self.path} has none. Set one with --cap.")
-            return planned(cap, _runs(database), sizes)
+            return _cap(database)
 
     def runs(self) -> list[Run]:
         with self._transaction() as database:
@@ -215,7 +212,7 @@ class Ledger:
 def _fits(cap: Cap | None, runs: list[Run], run: Run) -> bool:
     if cap is None:
         return True
-    return (cap.period is None or run.window.is_closed) and all(map(cap.admits, cap.accounts([*runs, run]).values()))
+    return (cap.period is None or run.window.is_dated) and all(map(cap.admits, cap.accounts([*runs, run]).values()))
 
 
 def _why_not(cap: Cap, runs: list[Run], run: Run) -> str:
@@ -224,13 +221,16 @@ def _why_not(cap: Cap, runs: list[Run], run: Run) -> str:
         return "--epsilon inf is not private, and a ledger with a cap refuses it"
     if cap.delta == 0 and cost.delta > 0:
         return "a cap with delta 0 takes pure-epsilon runs only, such as those of --trust local"
-    if cap.period is not None and not run.window.is_closed:
-        return f"the cap is for each {cap.period}'s rows, so a run has to say which it reads, with --since and --until"
+    if cap.period is not None and not run.window.is_dated:
+        return (
+            f"the cap is for each {cap.period}'s rows, so a run has to say which it reads, with dates from 1980 on in"
+            " --since and --until"
+        )
     if cap.period is not None and not Calendar(cap.period).holds(run.window):
         return (
-            f"a run that reads more than one {cap.period} needs --items, and counts in each as four runs would, which"
-            f" would exceed the cap. Train on one {cap.period} at a time, such as the rows {account}, and carry on"
-            " with --from"
+            f"a run that reads more than one {cap.period} counts in each as four runs would, or without limit if it"
+            f" chooses items or samples people, and would exceed the cap. Train on one {cap.period} of UTC at a time,"
+            f" such as the rows {account}, and carry on with --from"
         )
     exceeds = f"would exceed the cap{f' for the rows {account}' if account else ''}"
     if cost.delta == 0:

@@ -17,11 +17,10 @@ _SCHEMA = (
     " epsilon REAL NOT NULL, delta REAL NOT NULL, mu_squared REAL NOT NULL, slack REAL NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
 )
-# A ledger of an earlier format gets these, and keeps them once it is written to.
-_ADDED = (
-    "CREATE TABLE period (name TEXT NOT NULL)",
-    "CREATE TABLE details (run INTEGER PRIMARY KEY, since REAL, until REAL, settings TEXT, ticket BLOB, sha256 TEXT)",
-)
+_ADDED = {
+    "period": "(name TEXT NOT NULL)",
+    "details": "(run INTEGER PRIMARY KEY, since REAL, until REAL, settings TEXT, ticket BLOB, sha256 TEXT)",
+}
 _SUMMED_TABLES = {
     2: ("cap", "runs", "receipts", "stages"),
     3: ("cap", "runs", "receipts", "stages", "period", "details"),
@@ -44,10 +43,14 @@ def transaction(path: Path, *, create: bool) -> Iterator[sqlite3.Connection]:
                     database.execute(statement)
             else:
                 _check(path, database)
-            for statement in _ADDED if _version(database) < FORMAT_VERSION else ():
-                database.execute(statement)
+            # A ledger of an earlier format is changed only if something is written to it.
+            for name, columns in (lacking := _ADDED if _version(database) < FORMAT_VERSION else {}).items():
+                database.execute(f"CREATE TEMP TABLE {name} {columns}")
             yield database
             if is_new or database.total_changes:
+                for name, columns in lacking.items():
+                    database.execute(f"CREATE TABLE main.{name} {columns}")
+                    database.execute(f"INSERT INTO main.{name} SELECT * FROM temp.{name}")
                 _seal(database)
                 database.execute("COMMIT")
     except (sqlite3.Error, OSError, UnicodeDecodeError) as error:

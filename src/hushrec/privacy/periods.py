@@ -17,6 +17,7 @@ from hushrec.privacy.accounting import EPSILON_RANGE, Cost
 
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _START = datetime(1970, 1, 1, tzinfo=UTC)
+YEAR_1980 = 315_532_800
 DATED = (-6.2e10, 2.5e11)  # seconds, within the years that a date can have
 
 
@@ -51,6 +52,11 @@ class Window:
     @property
     def is_closed(self) -> bool:
         return self.since is not None and self.until is not None
+
+    @property
+    def is_dated(self) -> bool:
+        """Counters, and dates in digits, would all pass for one period of the 1970s."""
+        return self.is_closed and self.start >= YEAR_1980
 
     def meets(self, other: Window) -> bool:
         return self.start < other.end and other.start < self.end

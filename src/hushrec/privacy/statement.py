@@ -2,10 +2,10 @@
 
 import math
 import textwrap
+from collections import Counter
 from dataclasses import dataclass, field, replace
-from decimal import ROUND_CEILING, Context
 
-from hushrec.privacy.balance import Balance
+from hushrec.privacy.balance import Balance, rounded_up
 from hushrec.privacy.cap import total_epsilon
 from hushrec.privacy.periods import Calendar, Run
 
@@ -72,7 +72,6 @@ class Statement:
     runs: list[Run] = field(default_factory=list)
     period: str | None = None
     person_epsilon: float | None = None
-    joins_ids: bool = False
 
     def __post_init__(self) -> None:
         if self.trust not in _RELATIONS:
@@ -86,17 +85,19 @@ class Statement:
             return self
         costs = [run.cost for run in (*earlier, *self.runs)]
         delta = max(cost.delta for cost in costs)
-        return replace(self, runs=[*earlier, *self.runs], epsilon=_rounded_up(total_epsilon(costs, delta)), delta=delta)
+        return replace(self, runs=[*earlier, *self.runs], epsilon=rounded_up(total_epsilon(costs, delta)), delta=delta)
 
-    def under(self, balance: Balance) -> Statement:
-        """In the unit of the ledger's cap."""
+    def under(self, balance: Balance, charged: list[Run]) -> Statement:
+        """In the unit of the ledger's cap, if the model has a guarantee in that unit."""
         if balance.period is None or not self.private:
             return self
-        delta = max(self.delta, balance.delta) if self.delta else 0.0
+        delta = max(self.delta, balance.delta) if self.delta or any(run.cost.delta for run in charged) else 0.0
         most = max(total_epsilon(costs, delta) for costs in Calendar(balance.period).costs(self.runs).values())
-        whole = _rounded_up(max(self.epsilon, balance.epsilon_spent))
-        epsilon = min(_rounded_up(most), whole) if most < math.inf else whole
-        return replace(self, epsilon=epsilon, delta=delta, period=balance.period, person_epsilon=whole)
+        if most == math.inf:
+            return self
+        whole = total_epsilon([run.cost for run in (Counter(charged) | Counter(self.runs)).elements()], delta)
+        most, whole = rounded_up(most), rounded_up(whole)
+        return replace(self, epsilon=most, delta=delta, period=balance.period, person_epsilon=whole)
 
     @property
     def unit(self) -> str:
@@ -163,10 +164,6 @@ class Statement:
             f"The guarantee covers all {len(self.runs)} that this model has learnt from. The last had epsilon"
             f" {last.cost.epsilon:g} and read {rows}; the budget below is its own."
         )
-
-
-def _rounded_up(epsilon: float) -> float:
-    return float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(round(epsilon, 9))))
 
 
 def paragraph(label: str, text: str) -> str:

@@ -27,7 +27,9 @@ class Event(Struct, forbid_unknown_fields=True, gc=False):
     item: Id
     rating: Annotated[float, Meta(ge=-1e30, le=1e30)] | None = None
     timestamp: float | Annotated[str, Meta(max_length=64)] | None = None
-    event: Annotated[Id | None, Meta(description="Its kind, for a model that was trained with event weights.")] = None
+    event: Annotated[
+        Words | int | None, Meta(description="Its kind, for a model that was trained with event weights.")
+    ] = None
 
 
 class Person(Struct, forbid_unknown_fields=True, kw_only=True):

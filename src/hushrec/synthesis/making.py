@@ -11,12 +11,11 @@ import polars as pl
 
 from hushrec import defaults
 from hushrec.data.exports import is_csv, refuse_formulas
-from hushrec.data.output import check_writable
+from hushrec.data.output import check_writable, is_model
 from hushrec.data.paths import Place, Source, is_path
 from hushrec.data.reading import KEYWORDS, Reading
 from hushrec.errors import InputError
 from hushrec.holding import Holding
-from hushrec.models import file
 from hushrec.models.generators import MOST_PEOPLE
 from hushrec.models.loading import load
 from hushrec.models.model import Model
@@ -75,14 +74,14 @@ def synth(
         raise TypeError(f"synth() got an unexpected keyword argument {min(unknown)!r}")
     inputs = [*filter(is_path, (data, given.get("items"), given.get("identities"))), Ledger(ledger).path]
     written = [] if output is None else [output, drawing.statement_path(output)]
-    if isinstance(data, Model | Synthesis) or (is_path(data) and file.is_model(data)):
+    if isinstance(data, Model | Synthesis) or (is_path(data) and is_model(data)):
         _check_outputs(written, inputs)
         others = given | {"epsilon": epsilon, "method": method, "save": save, "report": report}
         others["columns"] = reading.columns
         return _drawn(_saved(data, [name for name, value in others.items() if value is not None]), size, output)
 
     kept = Path(f"{os.fspath(output)}.generator") if save is None and output is not None else save
-    _check_outputs([*written, *(path for path in (kept, report) if path is not None)], inputs)
+    _check_outputs([*written, *(path for path in (kept, report) if path is not None)], inputs, kept)
     if kept is not None and save is None and os.path.exists(kept) and not checkpoint_path(kept).exists():
         raise InputError(f"{_how_to_draw(kept)} To pay for a new one, delete it.")
     recipe, trials = _recipe(data, epsilon, method, reading, given), []
@@ -129,9 +128,9 @@ def _recipe(data: Source, epsilon: float | None, method: str | None, reading: Re
     return Recipe.on_one_machine(epsilon=epsilon, model=method, reading=reading, **given)
 
 
-def _check_outputs(outputs: list[Place], inputs: list[Any]) -> None:
+def _check_outputs(outputs: list[Place], inputs: list[Any], kept: Place | None = None) -> None:
     for number, path in enumerate(outputs):
-        check_writable(path, inputs)
+        check_writable(path, inputs, for_model=path is kept)
         if os.path.realpath(path) in map(os.path.realpath, outputs[:number]):
             raise InputError(f"Two of this run's files would be {path}. Give each a name of its own.")
 
