@@ -18,7 +18,7 @@ _notes = logging.getLogger("hushrec")
 
 
 class Findings(NamedTuple):
-    """Counts, which add up over shards; the two people with the most rows; and the range of times, where they matter."""
+    """Counts, which add up over shards; the two people with the most rows; and the range of times, if they matter."""
 
     ids: int = 0
     listed: int = 0

@@ -183,5 +183,5 @@ def test_unweighed_events_are_remarked_on(cli, events):
 
 
 def test_a_column_of_blank_events_is_refused(events):
-    with pytest.raises(InputError, match="Every event in the table is blank"):
+    with pytest.raises(hushrec.InputError, match="Every event in the table is blank"):
         hushrec.train(events.with_columns(event=pl.lit(" ")), epsilon=1, event_weights=WEIGHTS)

@@ -13,7 +13,7 @@ from hushrec.errors import InputError
 
 
 def check_writable(path: Place, inputs: Iterable[Place] = (), *, for_model: bool = False) -> None:
-    """Refuse now an output that would fail later, or that would replace one of the run's `inputs` or a paid-for model."""
+    """Refuse now an output that would fail later, or that would replace one of the run's `inputs` or a model."""
     target = Path(os.path.realpath(path))
     if path == "-":
         raise InputError(

@@ -107,9 +107,8 @@ def fed_server(
         journal, roster = stack.enter_context(closing(Journal(state))), stack.enter_context(closing(Roster(state)))
         tallies = stack.enter_context(closing(Tallies(state)))
         folder, pace = journal.path.parent, Pace(roster, deadline, min_devices)
-        check_writable(
-            output, [accounts.path, *filter(is_path, (items, tls_cert, tls_key, *card_paths))], for_model=True
-        )  # type: ignore[list-item]
+        inputs: list[Source] = [accounts.path, items, tls_cert, tls_key, *card_paths]
+        check_writable(output, filter(is_path, inputs), for_model=True)
         described = _described(recipe, journal, tallies, run)
         saved = folder / f"{described.id.hex()[:16]}.safetensors"
         accounts.check(recipe.cost, receipt=described.id)
