@@ -67,7 +67,7 @@ class Scope:
         return log
 
     def of(self, log: Log) -> tuple[Log, Findings]:
-        ids, listed = len(log.users), 0
+        log, ids, listed = log.with_parsed_times() if self.reads_times else log, len(log.users), 0
         if self.identities is not None:
             log, listed = log.joined(self.identities)
         found = Findings(ids, listed)

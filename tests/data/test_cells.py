@@ -19,6 +19,8 @@ import hushrec
 from hushrec import InputError
 from hushrec.data import events, ids
 from hushrec.data.catalogue import Catalogue
+from hushrec.data.origins import Origin
+from hushrec.data.times import parse_times
 
 IDS = [
     "007",
@@ -261,3 +263,16 @@ def test_a_uuid_in_parquet_is_its_text():
     one = uuid.UUID("f47ac10b-58cc-4372-a567-0e02b2c3d479")
     pq.write_table(pa.table({"user": pa.array([one.bytes], pa.uuid()), "item": [b"sixteen letters."]}), "log")
     assert as_given(hushrec.read("log")) == [(str(one), "sixteen letters.")]
+
+
+@pytest.mark.parametrize("usual", ["2024-03-31T14:05:00.5", "2024-03-31 14:05:00+02:00", "2024-03-31"])
+@pytest.mark.parametrize(
+    "odd", ["2020-02-29", "2020-02-29 01:02:03", "24-03-31", "2024-02-30", "2024-03-31  14:05:00", "", None]
+)
+def test_a_time_means_the_same_in_a_long_column_as_by_itself(usual, odd):
+    def parsed(cells):
+        seconds, faults = parse_times(pl.Series(cells, dtype=pl.String), Origin("log", []))
+        return seconds[-2:].tolist(), [fault.bad[-1] for fault in faults if fault.bad.any()]
+
+    assert parsed([usual] * 20_000 + [odd]) == parsed([usual, odd])
+    assert parsed([usual] * 20_000) == parsed([usual] * 2)

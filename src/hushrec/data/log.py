@@ -93,6 +93,11 @@ class Log(Heading):
     def times(self) -> NDArray[np.float64] | None:
         return None if self.raw_times is None else self.raw_times.seconds()[self.source_rows]
 
+    def with_parsed_times(self) -> Log:
+        """For work that reads them more than once."""
+        times = self.raw_times
+        return self if times is None else replace(self, raw_times=times._replace(parsed=times.seconds()))
+
     def where(self, keep: NDArray[np.bool_]) -> Log:
         """Some of the rows. People keep their numbers, even if nothing of theirs is left."""
         return replace(self, rows=self.rows.where(keep), source_rows=self.source_rows[keep])

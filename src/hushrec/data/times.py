@@ -20,6 +20,7 @@ _SHEET_DAY_OF_1970 = 25_569
 LIKE_DATES = ((_SHEET_DAY_OF_1970, 73_050), (1900_00_00, 2100_00_00))
 _YEAR_1000 = -3.06e10
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d")
+_ISO_START, _MANY_ROWS = r"^\d{4}-\d\d?-\d\d?([T ]\d|$)", 10_000
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.*?)"
     r"(?:[T ,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
@@ -36,8 +37,11 @@ class RawTimes(NamedTuple):
     cells: pl.Series
     origin: Origin
     time_format: str | None
+    parsed: Seconds | None = None
 
     def seconds(self, rows: NDArray[np.integer] | None = None) -> Seconds:
+        if self.parsed is not None:
+            return self.parsed if rows is None else self.parsed[rows]
         cells, origin = (self.cells, self.origin) if rows is None else (self.cells.gather(rows), self.origin.take(rows))
         seconds, faults = parse_times(cells, origin, self.time_format)
         refuse(faults, origin, "Give its pattern with --time-format, mend the row, or add --skip-bad-rows")
@@ -50,8 +54,10 @@ def parse_times(column: pl.Series, origin: Origin, time_format: str | None = Non
         return (column.dt.epoch("us") / 1e6).fill_null(-np.inf).to_numpy(), []
     if not column.dtype.is_numeric():
         column = as_text(column, origin, "times")
-    numbers, dates, faults = column.cast(pl.Float64, strict=False), None, list[Fault]()
     pattern = time_format if time_format and "%" in time_format else None
+    if pattern is None and column.dtype == pl.String and (alike := _all_iso(column)) is not None:
+        return alike, []
+    numbers, dates, faults = column.cast(pl.Float64, strict=False), None, list[Fault]()
     if numbers.null_count() > column.null_count() or pattern:
         column = without_gaps(column.cast(pl.String))
         numbers, dates, faults = _from_text(column, pattern, time_format if time_format in DATE_ORDERS else None)
@@ -91,6 +97,17 @@ def in_seconds(numbers: Seconds, unit: str | None = None) -> tuple[Seconds, NDAr
         scales[(numbers >= _LIKELY[0] * scale) & (numbers < _LIKELY[1] * scale)] = scale
     mixed = numbers / scales >= _LIKELY[1]
     return numbers / scales, mixed if mixed.any() and scales.max() > 1 else None
+
+
+def _all_iso(text: pl.Series) -> Seconds | None:
+    """What `_from_text` makes of a column that is all in one ISO form, several times sooner."""
+    if len(text) < _MANY_ROWS:
+        return None
+    forms = (iso.replace("T", gap) for iso in _ISO_FORMATS for gap in "T ")
+    form = next((form for form in forms if _by_pattern(text.head(1), form).count()), None)
+    if form is None or not text.str.contains(_ISO_START).all() or (seconds := _by_pattern(text, form)).has_nulls():
+        return None
+    return seconds.to_numpy()
 
 
 def _from_text(text: pl.Series, pattern: str | None, order: str | None) -> tuple[pl.Series, pl.Series, list[Fault]]:
