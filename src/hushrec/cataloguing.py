@@ -55,7 +55,7 @@ def catalogue(
 
         changed = placed(_described(changed, read_features(item_features, changed.catalogue, how), is_new), is_new)
     elif is_new.any():
-        _notes.warning("Without --item-features, new items come last in every list until the model is trained again.")
+        _notes.warning("Without --item-features, new items count as unpopular until the model is trained again.")
     if output is not None:
         changed.save(output)
     retired = np.count_nonzero(old.offered) - np.count_nonzero(old.offered[places[places >= 0]])

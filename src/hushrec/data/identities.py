@@ -67,17 +67,10 @@ def read_identities(source: Source, reading: Reading = USUAL) -> Identities:
     coded, cells, origin, _ = read_rows(table, positions, reading, header=True)
     has_commas = reading.has_commas(table.separator)
     persons, faults = id_cells(cells["person"], origin, "person", has_commas=has_commas)
-    is_blank = (persons := clean_ids(persons.cast(pl.String).fill_null(""))).is_in(["", "\\N"]) | is_placeholder(
-        persons
-    )
-    refuse(
-        [fault._replace(bad=fault.bad & fault.cells.is_not_null()) for fault in faults]
-        + id_faults(persons, "person")[1:],
-        origin,
-    )
+    missing, rounded = id_faults(persons := clean_ids(persons.cast(pl.String).fill_null("")), "person")
+    refuse([*(fault._replace(bad=fault.bad & fault.cells.is_not_null()) for fault in faults), rounded], origin)
     ids = coded["user"].ids.cast(pl.String).gather(coded["user"].codes)
-    is_blank |= is_placeholder(ids)
-    if is_blank.any():
+    if (is_blank := missing.bad | is_placeholder(persons) | is_placeholder(ids)).any():
         _notes.warning(
             "%s rows of %s have a blank or a placeholder, such as %s. They join nobody.",
             *(f"{is_blank.sum():,}", table.name, origin.at(is_blank.arg_true()[0])),

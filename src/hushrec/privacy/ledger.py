@@ -51,6 +51,12 @@ class Record:
     settings: dict[str, Any]
     model_sha256: str | None
 
+    @classmethod
+    def of(cls, row: tuple[Any, ...]) -> Record:
+        run, time, model, trust, epsilon, delta, *ends, settings, sha256 = row
+        since, until = (None if end is None else as_date(end) for end in ends)
+        return cls(run, time, model, trust, epsilon, delta, since, until, json.loads(settings or "{}"), sha256)
+
 
 _NO_DETAILS = Details()
 
@@ -112,15 +118,7 @@ class Ledger:
         with self._transaction() as database:
             columns = "id, time, model, trust, epsilon, delta, since, until, settings, sha256"
             rows = database.execute(f"SELECT {columns} FROM {_RUNS}").fetchall()
-        return [
-            Record(
-                *first,
-                *(end if end is None else as_date(end) for end in (since, until)),
-                json.loads(settings or "{}"),
-                sha256,
-            )  # type: ignore[call-arg]
-            for *first, since, until, settings, sha256 in rows
-        ]
+        return list(map(Record.of, rows))
 
     def pure_epsilon(self) -> float:
         """The total with no delta at all, which is infinite unless every run was pure."""

@@ -112,10 +112,8 @@ def gradients(
             weight, own = weights[np.uint32(items[np.uint64(first + row)])] * design[row, 0], np.float32(0)
             for axis in range(width):
                 own += pulls[row, axis] * pulls[row, axis]
-            weight_squares, pull_squares = (
-                weight_squares + (weight * design[row, 0]) ** 2,
-                pull_squares + weight * weight * own,
-            )
+            weight_squares += (weight * design[row, 0]) ** 2
+            pull_squares += weight * weight * own
 
         mass, factor_mass = MASS_PART * usual_length, FACTOR_MASS_PART * usual_length * factor_mass
         length = np.sqrt(pull_squares + weight_squares * (mass**2 + factor_mass**2))

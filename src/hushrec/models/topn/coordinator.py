@@ -35,9 +35,7 @@ def find_axes(plan: Plan, people: float, popular: Projection, reader: Reader) ->
     popularity, min_rating = popular[:2]
     count = int(np.clip(standing_out(popularity, plan.whole_mu, reader.margin), _LEAST_HEAD, reader.most_items))
     head = Head(popularity, count, RARE_BOOST, min_rating, reader)
-    signal = (
-        np.average(head.size, weights=head.size) * plan.whole_mu
-    )  # a typical liked item over a whole budget's noise
+    signal = np.average(head.size, weights=head.size) * plan.whole_mu  # a typical liked item over the noise
     rank = int(np.clip(2.2 * np.sqrt(signal), 2, np.clip(len(head.items) // 4, 2, reader.most_axes)))
     part = float(np.clip(0.06 * (signal / 100) ** -0.3, 0.01, 0.9))
     subspace = Subspace(head, rank, people * (1 - part), plan.earlier_factors)

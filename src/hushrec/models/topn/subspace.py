@@ -46,20 +46,15 @@ class Subspace:
         self.probes, self.shares = self.axes * self._stretch, np.full(ROUNDS, 1 / ROUNDS)
 
     def leave_in(self, memory: Memory) -> None:
-        memory.head, memory.estimate, memory.position, memory.others = (
-            self._head,
-            self._estimate,
-            self.axes,
-            self._stretch,
-        )
-        memory.variance = np.broadcast_to(self._variance, self._estimate.shape)
+        memory.head, memory.position, memory.others = self._head, self.axes, self._stretch
+        memory.estimate, memory.variance = self._estimate, np.broadcast_to(self._variance, self._estimate.shape)
 
     def update(self, reading: Reading, mass: Matrix) -> None:
         """Take in co-occurrence times `probes`. `mass` is the weight that each item gets from people."""
         items, rank = self._estimate.shape
         first, noise = self._variance.min() == UNKNOWN, reading.sigma**2 + 1e-12
 
-        # A Kalman filter. Earlier readings count for half, since they answered other probes.
+        # A Kalman filter. While the probes are still turning, earlier readings count for half.
         if self._earlier is None:
             gain = 2 * self._variance / (2 * self._variance + noise)
         else:
