@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -46,7 +47,7 @@ class Identities:
             )
         return self.persons.gather(places.clip(0)).zip_with(is_listed, text), int(is_listed.sum())
 
-    @property
+    @cached_property
     def _names(self) -> pl.Series:
         return self.persons.unique()
 

@@ -43,6 +43,11 @@ class Runs(NamedTuple):
         return self if is_new.all() else Runs(np.r_[0, np.cumsum(is_new)][self.starts], self.values[is_new])
 
 
+def are_positions(array: np.ndarray, count: int) -> bool:
+    """Whether it lists distinct ones among so many, in order."""
+    return array.ndim == 1 and bool(np.all(np.diff(array, prepend=-1, append=count) > 0))
+
+
 def spread(starts: NDArray[np.int64], people: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Where the runs of some people start if they are put together, and where their values were. -1 has none."""
     lengths = np.where(people < 0, 0, starts[people + 1] - starts[people])

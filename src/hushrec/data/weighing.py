@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushrec.data.heading import Heading
-from hushrec.data.ids import clean_id
+from hushrec.data.ids import clean_id, numbered
 from hushrec.data.names import ALL_ROLES, ROLES
 from hushrec.data.values import GAPS
 from hushrec.errors import InputError
@@ -70,8 +70,8 @@ class Weighing:
 
     def of_events(self, kinds: pl.Series) -> NDArray[np.float64]:
         """Likewise, for a column of text."""
-        distinct = (kinds := kinds.fill_null("")).unique()
-        return np.array(list(map(self.of_event, distinct)))[kinds.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+        distinct, codes = numbered(kinds.fill_null(""))
+        return np.array(list(map(self.of_event, distinct)))[codes]
 
     def of_times(self, seconds: NDArray[np.float64]) -> NDArray[np.float64]:
         """Levels that rise by 1 in a half-life. A row with no time is from before 1970."""

@@ -1,6 +1,7 @@
 """Score any number of models on one split."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -95,7 +96,8 @@ class _Lists(Bench):
         super().__init__(parts, train, wanted)
         self._wanted = wanted.of(self.scored)
         self.weights = 1 / np.diff(wanted.starts)[self.owners]
-        self._seen, self._in_tail = seen, np.append(_in_tail(train, len(self._items)) & tail, False)
+        ranks, [head] = by_popularity(train, len(self._items), [HEAD_ROWS])
+        self._seen, self._in_tail = seen, np.append((ranks >= head) & tail, False)
         self._wanted_of_tail = self._wanted.where(self._in_tail[self._wanted.items])
 
     def score(self, model: Model) -> Result:
@@ -135,11 +137,11 @@ class _Lists(Bench):
         return fit(replace(self._recipe.without_privacy(), kind=Popular, features=None), self.parts.train)
 
 
-def _in_tail(train: Histories, items: int) -> NDArray[np.bool_]:
-    counts, in_tail = np.bincount(train.items, minlength=items), np.ones(items, np.bool_)
-    order = np.argsort(-counts, kind="stable")
-    in_tail[order[: np.searchsorted(np.cumsum(counts[order]), HEAD_ROWS * counts.sum()) + 1]] = False
-    return in_tail
+def by_popularity(train: Histories, items: int, shares: Sequence[float]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each item's rank, from 0; and how many of the leading ones it takes to have each share of the rows."""
+    counts = np.bincount(train.items, minlength=items)
+    ranks = np.argsort(order := np.argsort(-counts, kind="stable"))
+    return ranks, np.searchsorted(np.cumsum(counts[order]), np.multiply(shares, counts.sum())) + 1
 
 
 class _Ratings(Bench):

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hushrec.data.runs import are_positions
+
 Matrix = NDArray[np.float64]
 
 UNKNOWN = 1e30  # the variance of what has never been read
@@ -54,7 +56,7 @@ class Memory:
             and head.shape == (height,)
             and memory.variance.shape == memory.position.shape == (height, width)
             and memory.others.ndim == 1
-            and np.all(np.diff(head, prepend=-1, append=items) > 0)
+            and are_positions(head, items)
             and all(np.isfinite(array).all() for array in own.values())
             and min(memory.popularity_variance.min(initial=0), memory.variance.min(initial=0), memory.mu) >= 0
             and 1 <= memory.people < np.inf

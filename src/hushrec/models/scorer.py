@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
+from hushrec.data.runs import are_positions
 from hushrec.models.rounds import Plan, Rounds
 
 Arrays = dict[str, np.ndarray]
@@ -142,7 +143,7 @@ class Scorer(ABC):
             raise ValueError("the array ridge is not positive")
         if np.any((self.neighbours < 0) | (self.neighbours >= len(self.head))):
             raise ValueError("the array neighbours names an item outside the head")
-        if np.any(np.diff(self.head, prepend=-1, append=items) <= 0):
+        if not are_positions(self.head, items):
             raise ValueError("the array head does not list distinct items in order")
 
 

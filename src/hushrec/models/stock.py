@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.data.description import Description
+from hushrec.data.runs import are_positions
 
 _LISTS = ("placed", "retired")
 
@@ -25,7 +26,7 @@ class Stock:
     def taken_from(cls, arrays: dict[str, np.ndarray], items: int) -> Stock:
         """Removes its own from a file's arrays. Raises ValueError or KeyError unless they fit."""
         placed, retired = (arrays.pop(name, np.zeros(0)).astype(np.intp) for name in _LISTS)
-        if any(own.ndim != 1 or np.any(np.diff(own, prepend=-1, append=items) <= 0) for own in (placed, retired)):
+        if not (are_positions(placed, items) and are_positions(retired, items)):
             raise ValueError("the array placed or retired does not list distinct items in order")
         return cls(Description.taken_from(arrays, items), placed, retired)
 

@@ -75,7 +75,7 @@ def account_of(cap: Cap, window: Window) -> Window:
 def planned(cap: Cap, runs: Sequence[Run], sizes: Sequence[float]) -> list[float]:
     """An epsilon for each run of those relative sizes. Under a cap for each period, they divide a new period's."""
     spent, whole = cap.accounts(runs)[ALL_TIME], math.fsum(sizes)
-    epsilons = {size: rounded_down(cap.epsilon_of_part(spent, size / whole)) for size in set(sizes)}
+    epsilons = {size: rounded_down(cap.epsilon_left(spent, size / whole)) for size in set(sizes)}
     return [epsilons[size] for size in sizes]
 
 

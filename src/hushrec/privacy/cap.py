@@ -51,25 +51,19 @@ class Cap:
         alone = len(runs) == 1 and runs[0].epsilon <= self.epsilon and runs[0].delta <= self.delta
         return alone or self._mu_squared_left(runs) >= 0
 
-    def epsilon_left(self, runs: Sequence[Cost]) -> float:
-        """The largest epsilon that one more run, at the cap's delta, may have."""
+    def epsilon_left(self, runs: Sequence[Cost], part: float = 1.0) -> float:
+        """The largest epsilon that one more run, at the cap's delta, may have if it takes that `part` of the rest."""
         if self.delta == 0:
-            return max(self.epsilon - math.fsum(run.epsilon for run in runs), 0.0)
-        if not runs:
+            return part * max(self.epsilon - math.fsum(run.epsilon for run in runs), 0.0)
+        if not runs and part == 1:
             return self.epsilon
-        return epsilon_for(math.sqrt(max(self._mu_squared_left(runs), 0.0)), GAUSSIAN_PART * self.delta)
+        return epsilon_for(math.sqrt(part * max(self._mu_squared_left(runs), 0.0)), GAUSSIAN_PART * self.delta)
 
     def pure_epsilon_left(self, runs: Sequence[Cost]) -> float:
         """Likewise for a pure run."""
         if self.delta == 0 or not runs:
             return self.epsilon_left(runs)
         return pure_epsilon_for(math.sqrt(max(self._mu_squared_left(runs), 0.0)))
-
-    def epsilon_of_part(self, runs: Sequence[Cost], part: float) -> float:
-        """The epsilon of a run that takes that part of what is left."""
-        if self.delta == 0 or part == 1:
-            return part * self.epsilon_left(runs)
-        return epsilon_for(math.sqrt(part * max(self._mu_squared_left(runs), 0.0)), GAUSSIAN_PART * self.delta)
 
     def _mu_squared_left(self, runs: Sequence[Cost]) -> float:
         if math.fsum(run.slack for run in runs) > (1 - GAUSSIAN_PART) * self.delta:

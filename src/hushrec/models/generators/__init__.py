@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
+from hushrec.data.runs import are_positions
 from hushrec.models.deep import Deep, Student
 from hushrec.models.generators import coordinator, networks
 from hushrec.models.generators.queries import LENGTH_EDGES
@@ -28,7 +29,7 @@ class Generator(Scorer):
     def __init__(self, arrays: Arrays, items: int) -> None:
         super().__init__(arrays, items)
         own = self.arrays
-        if np.any(np.diff(own["taste_head"], prepend=-1, append=items) <= 0) or len(own["stages"]) not in (0, items):
+        if not are_positions(own["taste_head"], items) or len(own["stages"]) not in (0, items):
             raise ValueError("the array taste_head or stages does not fit the list of items")
         shares = [own["lengths"], *([own["level_shares"][:-1]] if self.predicts_ratings else [])]
         sizes = np.r_[own["appeal"], own["crowd"], own.get("strengths", 1), own.get("ridge", 1)]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hushrec.data.histories import Histories
 from hushrec.data.people import TRAITS
+from hushrec.data.runs import are_positions
 from hushrec.models.deep import NETWORK, Deep, Student, parameters_of
 from hushrec.models.deep.layers import Plain
 from hushrec.models.hybrid import coordinator
@@ -27,7 +28,7 @@ class Hybrid(Deep):
 
     def shapes(self) -> dict[str, tuple[int | str, ...]]:
         traits, width = self.arrays["traits"], self.factors.shape[-1] + 1
-        if len(self.head) != len(self.base) or np.any(np.diff(traits, prepend=-1, append=TRAITS) <= 0):
+        if len(self.head) != len(self.base) or not are_positions(traits, TRAITS):
             raise ValueError("the array head or traits does not list what it should, in order")
         sizes = {"": ("traits", width), ".hidden": ("traits", WIDTH), ".hidden.bias": (WIDTH,)}
         sizes[".output"] = (WIDTH, width)

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from hushrec.data.people import Attributes
 from hushrec.data.tokens import GROUP_NAME
-from hushrec.evaluation.bench import LEAST_SCORED, Bench
+from hushrec.evaluation.bench import LEAST_SCORED, Bench, by_popularity
 from hushrec.studies.comparison.field import Entry
 from hushrec.studies.comparison.tallies import SURE
 from hushrec.studies.comparison.trials import Trials
@@ -80,12 +80,11 @@ def _by_length(bench: Bench) -> Iterator[Group]:
 
 def _by_popularity(bench: Bench) -> Iterator[Group]:
     train = bench.parts.train
-    counts = np.bincount(train.histories(train.items).items, minlength=len(train.items))
-    ranks = np.argsort(order := np.argsort(-counts, kind="stable"))[bench.items]
-    cuts = np.searchsorted(np.cumsum(counts[order]), np.multiply(_SHARES_OF_ROWS, counts.sum())) + 1
-    for first, last in pairwise(np.unique([0, *cuts, len(counts)]).tolist()):
+    ranks, cuts = by_popularity(train.histories(train.items), items := len(train.items), _SHARES_OF_ROWS)
+    ranks = ranks[bench.items]
+    for first, last in pairwise(np.unique([0, *cuts, items]).tolist()):
         count = f"{last - first:,} item{'s' * (last - first > 1)}"
-        name = f"the rarest {count}" if last == len(counts) else f"items ranked {_span(first + 1, last)}"
+        name = f"the rarest {count}" if last == items else f"items ranked {_span(first + 1, last)}"
         yield Group("item", name if first else f"the top {count}", (first <= ranks) & (ranks < last))
 
 
