@@ -4,6 +4,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from by_hand import recall_at_20
 
 import hushrec
 from hushrec.data.histories import Histories
@@ -49,9 +50,7 @@ def test_figures_agree_with_training_and_asking_by_hand(ratings, films):
 
     wanted = after.filter(pl.col("rating") > 3)
     shown = pl.concat([before, wanted.unique("user").with_columns(item=pl.lit(-1, pl.Int64))])
-    lists = hushrec.train(before, **options).recommend(shown, 20)
-    hits = wanted.join(lists, on=["user", "item"], how="left").group_by("user")
-    recall = hits.agg(recall=pl.count("rank") / pl.len().clip(upper_bound=20))["recall"].mean()
+    recall = recall_at_20(wanted, hushrec.train(before, **options).recommend(shown, 20))
     assert hushrec.evaluate(ratings, split="time", **options).results["no_privacy"]["recall"] == pytest.approx(recall)
 
 

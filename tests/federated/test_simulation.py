@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 import pytest
+from by_hand import assert_same_arrays
 from kinds import kinds_under, options_of
 from parties import PUBLIC, recorded_calls
 
@@ -42,12 +43,6 @@ def reseed(monkeypatch):
 @pytest.fixture
 def few(ratings):
     return ratings.filter(pl.col("user") < 150)
-
-
-def assert_same_arrays(first, second):
-    assert first.scorer.arrays.keys() == second.scorer.arrays.keys()
-    for name, array in first.scorer.arrays.items():
-        np.testing.assert_array_equal(array, second.scorer.arrays[name], name)
 
 
 @pytest.mark.parametrize("mergers", [1, 3])

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from by_hand import ratings_in, recall_at_20
 from journeys import hit_rate
 from kinds import options_of
 
@@ -203,23 +204,19 @@ def test_a_memory_or_features_that_do_not_fit_are_refused(name, change):
 
 
 def test_a_long_tail_does_not_flatten_the_biases_of_popular_items(raw):
-    rows = pl.read_csv(raw / "movietweetings-100k" / "ratings.dat", separator=":", has_header=False)[:, ::2]
-    rows.columns = ["user", "item", "rating", "timestamp"]
+    rows = ratings_in(raw / "movietweetings-100k")
     model = carried([hushrec.read(rows)] * 8, model="mf", scale=(0, 10), epsilon=1, items=rows["item"].unique())
     top = rows.group_by("item").agg(pl.len(), pl.mean("rating")).top_k(20, by="len")
     assert model.predict([], top["item"])["prediction"].std() > 0.6 * top["rating"].std()
 
 
 def test_twelve_runs_on_movielens_beat_one_with_a_twelfth_of_the_cap(raw):
-    rows = pl.read_csv(raw / "ml-1m" / "ratings.dat", separator=":", has_header=False)
-    rows = rows.select(user=pl.nth(0), item=pl.nth(2), rating=pl.nth(4), timestamp=pl.nth(6))
-    rows = rows.filter(pl.col("rating") >= 4).drop("rating")
+    rows = ratings_in(raw / "ml-1m").filter(pl.col("rating") >= 4).drop("rating")
     is_new, is_hidden = pl.col("user") % 6 == 0, (pl.col("user") // 6 + pl.col("item")) % 5 == 0
     train, history, test = rows.filter(~is_new), rows.filter(is_new, ~is_hidden), rows.filter(is_new, is_hidden)
 
     def recall(model):
-        hits = test.join(model.recommend(history, 20), on=["user", "item"], how="left").group_by("user")
-        return hits.agg(recall=pl.count("rank") / pl.len().clip(upper_bound=20))["recall"].mean()
+        return recall_at_20(test, model.recommend(history, 20))
 
     log, options, model = hushrec.read(train), {"items": rows["item"].unique(), "delta": 1e-5}, None
     plan = hushrec.budget("capped", new=True, cap=5, delta=1e-5, plan=12).plan

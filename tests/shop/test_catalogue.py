@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from by_hand import ratings_in, recall_at_20
 from polars.testing import assert_frame_equal
 
 import hushrec
@@ -116,16 +117,11 @@ def test_a_bad_catalogue_is_refused_and_nothing_is_written(sample, options, word
 
 
 def test_films_that_were_kept_out_of_training_are_ranked_better_than_by_genre(raw):
-    rows = pl.read_csv(raw / "ml-1m" / "ratings.dat", separator=":", has_header=False)
-    rows = rows.filter(pl.nth(4) >= 4).select(user=pl.nth(0), item=pl.nth(2))
+    rows = ratings_in(raw / "ml-1m").filter(pl.col("rating") >= 4).select("user", "item")
     lines = [line.split("::") for line in (raw / "ml-1m" / "movies.dat").read_text("latin-1").splitlines()]
     films = pl.DataFrame(lines, ["item", "title", "genres"], orient="row").cast({"item": int})
     is_new, is_cold = pl.col("user") % 6 == 0, pl.col("item") % 10 == 3
     history, test, cold = rows.filter(is_new, ~is_cold), rows.filter(is_new, is_cold), films.filter(is_cold)["item"]
-
-    def recall(lists):
-        hits = test.join(lists.with_columns(hit=1), on=["user", "item"], how="left").group_by("user")
-        return hits.agg(recall=pl.count("hit") / pl.len().clip(upper_bound=20))["recall"].mean()
 
     genres = films.select("item", pl.col("genres").str.split("|")).explode("genres")
     matches = history.join(genres, on="item").group_by("user", "genres").len().join(genres.filter(is_cold), on="genres")
@@ -138,4 +134,4 @@ def test_films_that_were_kept_out_of_training_are_ranked_better_than_by_genre(ra
     )
     model = hushrec.train(rows.filter(~is_new, ~is_cold), epsilon=5, items=films.filter(~is_cold))
     placed = hushrec.catalogue(model, items=films, item_features=films)
-    assert recall(placed.recommend(history, 20, only=cold)) > 1.1 * recall(by_genre)
+    assert recall_at_20(test, placed.recommend(history, 20, only=cold)) > 1.1 * recall_at_20(test, by_genre)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from by_hand import assert_same_arrays
 
 import hushrec
 from hushrec import InputError
@@ -30,8 +31,7 @@ def cookies(ratings):
 
 def assert_same(ours, theirs):
     assert ours.catalogue.ids.equals(theirs.catalogue.ids)
-    for name, array in theirs.scorer.arrays.items():
-        np.testing.assert_array_equal(ours.scorer.arrays[name], array, name)
+    assert_same_arrays(ours, theirs)
 
 
 @EVERYWHERE
